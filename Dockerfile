@@ -14,7 +14,7 @@ RUN npm ci --include=dev --ignore-scripts
 # Rouse's own repository, and a Rouse from a git URL, have to build the command first.
 RUN ROUSE="$(node -p 'path.dirname(require.resolve("rouse/package.json"))')" \
   && node "$ROUSE/infra/build/prepare.js" \
-  && node "$ROUSE/infra/deploy/image.js" .rouse/image \
+  && node "$ROUSE/infra/install/image.js" .rouse/image \
   && node "$ROUSE/dist/cli.js" build --functions "$FUNCTIONS" --out .rouse/image/functions
 
 FROM node:24-slim

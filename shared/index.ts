@@ -1,21 +1,22 @@
 export { z } from "zod";
 
-export { defineController, type Controller, type Unvalidated } from "./reconcile/controller.js";
-export { defineResource, type CustomResource } from "./reconcile/resource.js";
-export { field } from "./reconcile/field.js";
-export type { Context, JsonPatchOperation, ServiceResponse, Waiting } from "./reconcile/context.js";
-export { timestamp, type Condition } from "./reconcile/conditions.js";
-export { ReconcileError } from "./reconcile/errors.js";
-export { isControlledBy, labelValue } from "./reconcile/ownership.js";
+export { defineController, type Controller } from "./author/controller.js";
+export type { Unvalidated } from "./author/options.js";
+export { defineResource, type CustomResource } from "./schema/resource.js";
+export { field } from "./schema/field.js";
+export type { Context, JsonPatchOperation, ServiceResponse, Waiting } from "./author/context.js";
+export { timestamp, type Condition } from "./kube/conditions.js";
+export { ReconcileError } from "./author/errors.js";
+export { labelValue } from "./protocol/identity.js";
 
 export * from "./kube/builtin-kinds.js";
 export { ApiError } from "./kube/errors.js";
 export { defineKind, type AnyKind, type Kind, type Live, type Manifest } from "./kube/kind.js";
-export type { KubeObject } from "./kube/object.js";
+export { isControlledBy, type KubeObject } from "./kube/object.js";
 export type { LabelSelector } from "./kube/selector.js";
 
-export { parseDuration, parseDurationNanos } from "./patterns/duration.js";
-export { parseQuantity } from "./patterns/quantity.js";
+export { parseDuration, parseDurationNanos } from "./kube/duration.js";
+export { parseQuantity } from "./kube/quantity.js";
 export { secretText } from "./patterns/secret-text.js";
 export { isRolledOut } from "./patterns/rollout.js";
 export { holdBack, type HoldBackOptions } from "./patterns/update-strategy.js";

@@ -1,5 +1,5 @@
 import { Deployment, isControlledBy, isRolledOut, type Live } from "rouse";
-import type { ServerContext } from "./deploy.js";
+import type { ServerContext } from "./plan.js";
 import { workloadName } from "./names.js";
 import type { Server } from "./resources.js";
 

@@ -1,5 +1,5 @@
 import { Secret, secretText, type Manifest } from "rouse";
-import type { ServerContext } from "./deploy.js";
+import type { ServerContext } from "./plan.js";
 import { labelsOf, rootCaSecret } from "./names.js";
 import type { FrontProxy, RootShard } from "./resources.js";
 

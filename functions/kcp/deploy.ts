@@ -1,39 +1,13 @@
-import {
-  type ConfigMap,
-  Deployment,
-  ReconcileError,
-  rollOnChange,
-  Secret,
-  Service,
-  type Context,
-  type Live,
-  type Manifest,
-} from "rouse";
+import { type Deployment, ReconcileError, rollOnChange, Secret, type Live } from "rouse";
 import { adopting } from "./adoption.js";
 import { reportAvailability } from "./availability.js";
-import { Certificate, isNotInstalled, Issuer, reportCertManager } from "./cert-manager.js";
+import { Certificate, isNotInstalled, reportCertManager } from "./cert-manager.js";
 import { checkFields } from "./declined.js";
 import { reportIssuer, reportMissing } from "./missing-inputs.js";
 import { invalidName, nameProblem, workloadName } from "./names.js";
-import type { FrontProxy, RootShard, Server, Shard } from "./resources.js";
-import { deploymentFor, type Input, type Pod } from "./workload.js";
-
-/** All but the status, which cert-manager writes several times for each issuance. The Secrets tell its outcome. */
-const WRITTEN = ["spec", "metadata.labels", "metadata.ownerReferences"] as const;
-
-export const CHILDREN = [Certificate.fields(...WRITTEN), Secret, Service, Deployment];
-export const ISSUERS = Issuer.fields(...WRITTEN);
-
-type Child = (typeof CHILDREN)[number] | typeof Issuer | typeof ConfigMap;
-export type ServerContext = Context<typeof RootShard | typeof Shard | typeof FrontProxy, Child, unknown, Child>;
-
-/** All that a RootShard, Shard or FrontProxy consists of. */
-export interface Plan {
-  children: Manifest<Child>[];
-  pod: Pod;
-  /** Inputs that reach the pod only through a generated child. */
-  unmounted?: Input[];
-}
+import type { Plan, ServerContext } from "./plan.js";
+import type { Server } from "./resources.js";
+import { deploymentFor } from "./workload.js";
 
 async function applyDeployment(server: Server, plan: Plan, ctx: ServerContext): Promise<Live<typeof Deployment>> {
   const { pod, unmounted = [] } = plan;

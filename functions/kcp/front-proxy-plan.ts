@@ -9,7 +9,7 @@ import {
   type Certificate,
 } from "./cert-manager.js";
 import { mountedKubeconfig, yamlText } from "./config-files.js";
-import type { Plan } from "./deploy.js";
+import type { Plan } from "./plan.js";
 import { baseUrl, caName, labelsOf, PORT } from "./names.js";
 import type { FrontProxy, RootShard } from "./resources.js";
 import { generated, issued, mount, rootCa, serviceFor, supplied, type Mount, type Pod } from "./workload.js";

@@ -1,6 +1,6 @@
 import type { PodInput } from "rouse";
 import { Certificate, Issuer } from "./cert-manager.js";
-import type { ServerContext } from "./deploy.js";
+import type { ServerContext } from "./plan.js";
 import { reportObstacle } from "./obstacle.js";
 import type { RootShard } from "./resources.js";
 import { rootCa, type Input } from "./workload.js";

@@ -10,7 +10,7 @@ import {
   type Certificate,
   type Profile,
 } from "./cert-manager.js";
-import type { Plan } from "./deploy.js";
+import type { Plan } from "./plan.js";
 import {
   baseHost,
   baseUrl,

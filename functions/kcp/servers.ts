@@ -1,7 +1,8 @@
 import { ConfigMap, defineController } from "rouse";
 import { reportAvailability } from "./availability.js";
 import { mergedBundle } from "./ca-bundle.js";
-import { CHILDREN, deploy, ISSUERS, type ServerContext } from "./deploy.js";
+import { deploy } from "./deploy.js";
+import { CHILDREN, ISSUERS, type ServerContext } from "./plan.js";
 import { frontProxyPlan } from "./front-proxy-plan.js";
 import { reportObstacle } from "./obstacle.js";
 import { follow } from "./references.js";

@@ -1,5 +1,5 @@
 import { certificate, clientProfile, serverProfile, serviceAccountProfile } from "./cert-manager.js";
-import type { Plan } from "./deploy.js";
+import type { Plan } from "./plan.js";
 import { baseHost, baseUrl, externalUrl, labelsOf, serviceHost } from "./names.js";
 import type { RootShard, Shard } from "./resources.js";
 import { kubeconfigFile, leafPath, shardKubeconfig, shardPod, shardService } from "./shard-workload.js";

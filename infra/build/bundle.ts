@@ -54,7 +54,7 @@ export async function bundle(
   const root = packageRoot();
   const contents = `
     import exported from "rouse-function";
-    import { hostFunction } from "./shared/reconcile/hosted.js";
+    import { hostFunction } from "./shared/pass/hosted.js";
     const fn = hostFunction(${JSON.stringify(name)}, exported, ${JSON.stringify(epoch)});
     ${rest}`;
   try {

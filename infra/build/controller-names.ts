@@ -1,4 +1,4 @@
-import type { HostedFunction } from "../../shared/reconcile/hosted.js";
+import type { HostedFunction } from "../../shared/pass/hosted.js";
 
 /** Two controllers of one name and one primary, as a copied folder gives, would overwrite each other's receipts for ever. */
 export function checkControllerNames(functions: readonly Pick<HostedFunction, "description">[]): void {

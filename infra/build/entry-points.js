@@ -9,7 +9,7 @@ export async function buildEntryPoints() {
     entryPoints: {
       cli: "infra/cli/main.ts",
       index: "shared/index.ts",
-      serverless: "infra/aws/plugin.ts",
+      serverless: "infra/clouds/aws/plugin.ts",
       testing: "infra/testing/index.ts",
     },
     outdir: "dist",

@@ -1,5 +1,5 @@
 import { Option, type Command } from "commander";
-import type { DeliveryName } from "../deploy/names.js";
+import type { DeliveryName } from "../install/names.js";
 import { UsageError } from "./usage.js";
 
 export interface DeliveryFlags {

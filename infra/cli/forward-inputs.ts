@@ -1,9 +1,8 @@
 import { readFileSync } from "node:fs";
-import { messageOf } from "../../shared/kube/errors.js";
-import { decodeText } from "../../shared/kube/kubeconfig.js";
-import type { Log } from "../../shared/kube/log.js";
+import { parseRelayKey, type RelayKey } from "../../shared/delivery/relay/key.js";
 import { parseDescription, type FunctionDescription } from "../../shared/protocol/description.js";
-import { parseRelayKey, type RelayKey } from "../../shared/protocol/relay-key.js";
+import type { Log } from "../../shared/runtime/log.js";
+import { decodeText, messageOf } from "../../shared/runtime/text.js";
 
 function readDescription(path: string): FunctionDescription {
   try {

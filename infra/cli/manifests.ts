@@ -1,9 +1,8 @@
 import { readdir, readFile, stat } from "node:fs/promises";
 import { extname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { messageOf } from "../../shared/kube/errors.js";
-import { decodeText } from "../../shared/kube/kubeconfig.js";
-import { isRecord } from "../../shared/kube/object.js";
+import { isRecord } from "../../shared/runtime/json.js";
+import { decodeText, messageOf } from "../../shared/runtime/text.js";
 import { readDocuments, YamlProblem } from "./yaml/documents.js";
 
 export interface ManifestEntry {

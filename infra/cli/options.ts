@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { createLog, LOG_LEVELS, type Log, type LogLevel } from "../../shared/kube/log.js";
+import { createLog, LOG_LEVELS, type Log, type LogLevel } from "../../shared/runtime/log.js";
 
 /** For an option that may be repeated, or hold several values with commas between. */
 export function commaList(text: string, earlier: string[] = []): string[] {

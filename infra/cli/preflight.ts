@@ -1,9 +1,9 @@
 import { causeOf } from "../../shared/kube/errors.js";
-import { isRecord } from "../../shared/kube/object.js";
 import { resourceName, succeeded, type Call, type Connection, type Reply } from "../../shared/kube/transport.js";
 import type { FunctionDescription } from "../../shared/protocol/description.js";
 import { namespacesOf, selectionOf } from "../../shared/protocol/permission.js";
-import { grantsFor, type Grant, type Identity } from "../deploy/rbac.js";
+import { isRecord } from "../../shared/runtime/json.js";
+import { grantsFor, type Grant, type Identity } from "../install/rbac.js";
 
 const TIMEOUT_MS = 15_000;
 const SELF_REVIEWS = { group: "authorization.k8s.io", version: "v1", plural: "selfsubjectaccessreviews" };

@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { INSTALL } from "../deploy/names.js";
 import type { Address } from "../forwarder/monitor.js";
+import { INSTALL } from "../install/names.js";
 import { namespaceName, positiveInteger } from "./options.js";
 
 /** How a forwarder behaves as one replica of a Deployment. */

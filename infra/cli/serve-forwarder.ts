@@ -1,14 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
-import { INSTALL } from "../deploy/names.js";
-import { electionGrant } from "../deploy/rbac.js";
+import { untilAborted } from "../../shared/runtime/shutdown.js";
 import { Election } from "../forwarder/election.js";
 import { startForwarder, type Forwarder, type ForwarderOptions } from "../forwarder/forwarder.js";
 import type { Vitals } from "../forwarder/health.js";
 import { startMonitor } from "../forwarder/monitor.js";
+import { INSTALL } from "../install/names.js";
+import { electionGrant } from "../install/rbac.js";
 import { checkGrants } from "./preflight.js";
 import type { ReplicaFlags } from "./replica-options.js";
-import { untilAborted } from "./shutdown.js";
 
 async function electionFor({ connection, log, clock }: ForwarderOptions, flags: ReplicaFlags): Promise<Election> {
   const { installNamespace: namespace, leaseSeconds } = flags;

@@ -1,4 +1,4 @@
-import type { Registry } from "../../shared/hosts/registry.js";
+import type { Registry } from "../../shared/registry/registry.js";
 
 export interface RegistryFlags {
   registry: string;
@@ -10,7 +10,7 @@ export async function withRegistry(
   cluster: string | undefined,
   action: (registry: Registry) => Promise<void>,
 ): Promise<void> {
-  const { openRegistry } = await import("../../shared/hosts/registry.js");
+  const { openRegistry } = await import("../../shared/registry/registry.js");
   const { checkClusterName } = await import("../../shared/protocol/hint.js");
   if (cluster !== undefined) checkClusterName(cluster);
   const registry = openRegistry(flags.registry);

@@ -1,4 +1,4 @@
-import type { Clock } from "../../shared/kube/clock.js";
+import type { Clock } from "../../shared/runtime/clock.js";
 
 export interface Sleeper {
   /** Looks at what is due, and sets its alarm again for whatever is not. */

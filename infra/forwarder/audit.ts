@@ -7,7 +7,7 @@ import type { ControllerDescription, Source } from "../../shared/protocol/descri
 import { fingerprint, listDigest, needsOnlyMetadata } from "../../shared/protocol/fingerprint.js";
 import { reaches, selectionOf } from "../../shared/protocol/permission.js";
 import { receiptOf, type Input, type Receipt } from "../../shared/protocol/receipt.js";
-import { disagreementOf, type Disagreement } from "./disagreement.js";
+import { disagreementOf, type Disagreement } from "./verdict.js";
 
 export interface Audit {
   receipt: Receipt | undefined;

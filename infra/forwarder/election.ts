@@ -1,7 +1,7 @@
-import { deadline, pause, systemClock, type Clock, type Deadline } from "../../shared/kube/clock.js";
 import { ApiError } from "../../shared/kube/errors.js";
-import type { Log } from "../../shared/kube/log.js";
 import { succeeded, type Call, type Reply, type Transport } from "../../shared/kube/transport.js";
+import { deadline, pause, systemClock, type Clock, type Deadline } from "../../shared/runtime/clock.js";
+import type { Log } from "../../shared/runtime/log.js";
 
 export const LEASES = { group: "coordination.k8s.io", version: "v1", plural: "leases" };
 

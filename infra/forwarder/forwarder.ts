@@ -1,19 +1,19 @@
 import { setMaxListeners } from "node:events";
-import { systemClock, type Clock } from "../../shared/kube/clock.js";
-import type { Log } from "../../shared/kube/log.js";
+import type { Delivery } from "../../shared/delivery/delivery.js";
 import type { Connection } from "../../shared/kube/transport.js";
 import type { FunctionDescription } from "../../shared/protocol/description.js";
-import { canonicalJson } from "../../shared/protocol/fingerprint.js";
 import { checkClusterName } from "../../shared/protocol/hint.js";
 import { namespacesOf, sameResource } from "../../shared/protocol/permission.js";
 import { candidatesOf } from "../../shared/protocol/served.js";
-import type { Delivery } from "./delivery.js";
-import { Feeds } from "./feeds.js";
-import { Lane } from "./lane.js";
+import { systemClock, type Clock } from "../../shared/runtime/clock.js";
+import { canonicalJson } from "../../shared/runtime/json.js";
+import type { Log } from "../../shared/runtime/log.js";
+import { Lane } from "./dispatch.js";
 import type { Counters, Runtime } from "./runtime.js";
 import { Tracker, type TrackedKind } from "./tracker.js";
 import { DEFAULT_TUNING, type Tuning } from "./tuning.js";
 import { KindView } from "./view.js";
+import { Feeds } from "./watch.js";
 
 export interface ForwarderOptions {
   cluster: string;

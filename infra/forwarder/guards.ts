@@ -1,7 +1,7 @@
-import { backoff } from "../../shared/kube/clock.js";
-import type { LogFields } from "../../shared/kube/log.js";
-import type { Disagreement } from "./disagreement.js";
+import { backoff } from "../../shared/runtime/clock.js";
+import type { LogFields } from "../../shared/runtime/log.js";
 import type { Guard, Runtime } from "./runtime.js";
+import type { Disagreement } from "./verdict.js";
 
 const COMPLAIN_EVERY_MS = 60_000;
 

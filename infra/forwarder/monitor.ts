@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { messageOf } from "../../shared/kube/errors.js";
+import { messageOf } from "../../shared/runtime/text.js";
 import { whyUnhealthy, whyUnready, type Vitals } from "./health.js";
 import { formatMetrics, METRICS_TYPE } from "./metrics.js";
 

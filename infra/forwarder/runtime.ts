@@ -1,7 +1,7 @@
-import type { Clock } from "../../shared/kube/clock.js";
-import type { Log } from "../../shared/kube/log.js";
 import type { Connection } from "../../shared/kube/transport.js";
 import type { Cause } from "../../shared/protocol/hint.js";
+import type { Clock } from "../../shared/runtime/clock.js";
+import type { Log } from "../../shared/runtime/log.js";
 import type { Tuning } from "./tuning.js";
 
 /** `rate`: too many passes over one primary. `stubborn`: a disagreement that passes do not mend. */

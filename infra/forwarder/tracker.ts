@@ -3,12 +3,12 @@ import type { ControllerDescription, Source } from "../../shared/protocol/descri
 import { reaches } from "../../shared/protocol/permission.js";
 import { serves } from "../../shared/protocol/served.js";
 import { Alarms } from "./alarms.js";
-import type { Claims, Viewed } from "./disagreement.js";
-import type { Subscriber } from "./feeds.js";
-import type { Lane } from "./lane.js";
-import { Primary } from "./primary.js";
+import type { Lane } from "./dispatch.js";
 import type { Runtime } from "./runtime.js";
+import { Primary } from "./schedule.js";
+import type { Claims, Viewed } from "./verdict.js";
 import type { KindView, Reader } from "./view.js";
+import type { Subscriber } from "./watch.js";
 
 export interface TrackedKind {
   source: Source;

@@ -3,8 +3,8 @@ import { labelOf, matches, parseSelector, type Requirement } from "../../shared/
 import type { Source } from "../../shared/protocol/description.js";
 import { fingerprint, listDigest } from "../../shared/protocol/fingerprint.js";
 import type { Input } from "../../shared/protocol/receipt.js";
-import type { Subscriber } from "./feeds.js";
 import { Multimap } from "./multimap.js";
+import type { Subscriber } from "./watch.js";
 
 /** All that is kept of a watched object. */
 interface Entry {

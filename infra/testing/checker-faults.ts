@@ -1,14 +1,14 @@
 import { randomUUID } from "node:crypto";
-import { runPass, type RunOptions } from "../../shared/hosts/run-pass.js";
+import type { Delivery } from "../../shared/delivery/delivery.js";
 import { describeCall, noAnswer } from "../../shared/kube/errors.js";
 import { isKubeObject } from "../../shared/kube/object.js";
-import { readPath } from "../../shared/kube/path.js";
 import { succeeded, type Call, type Reply } from "../../shared/kube/transport.js";
-import type { Outcome } from "../../shared/protocol/answer.js";
+import type { Outcome } from "../../shared/pass/commit.js";
+import type { HostedFunction } from "../../shared/pass/hosted.js";
+import { runPass, type RunOptions } from "../../shared/pass/run.js";
 import type { Hint } from "../../shared/protocol/hint.js";
 import { receiptAnnotation } from "../../shared/protocol/receipt.js";
-import type { HostedFunction } from "../../shared/reconcile/hosted.js";
-import type { Delivery } from "../forwarder/delivery.js";
+import { readPath } from "../../shared/runtime/json-path.js";
 import { sameSite, type Fault, type Plan, type Site } from "./checker-plan.js";
 
 const MOST_PASSES_IN_A_STEP = 100;

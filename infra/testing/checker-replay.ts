@@ -1,11 +1,11 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { describeCall, noAnswer } from "../../shared/kube/errors.js";
-import { silentLog } from "../../shared/kube/log.js";
 import type { Call, Reply } from "../../shared/kube/transport.js";
-import type { Decision } from "../../shared/protocol/answer.js";
-import { canonicalJson } from "../../shared/protocol/fingerprint.js";
-import type { HostedFunction } from "../../shared/reconcile/hosted.js";
-import type { PassHost, PassInput } from "../../shared/reconcile/session.js";
+import type { PassHost, PassInput } from "../../shared/pass/attempt.js";
+import type { Decision } from "../../shared/pass/commit.js";
+import type { HostedFunction } from "../../shared/pass/hosted.js";
+import { canonicalJson } from "../../shared/runtime/json.js";
+import { silentLog } from "../../shared/runtime/log.js";
 
 /** One attempt at a pass, with all that it was told, in the order in which it was told. */
 export interface Recording {

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { pause, systemClock } from "../../shared/kube/clock.js";
-import { bodyOf, messageOf } from "../../shared/kube/errors.js";
+import { bodyOf } from "../../shared/kube/errors.js";
 import type { KubeObject } from "../../shared/kube/object.js";
 import { apiVersionOf, resourceName, type Call } from "../../shared/kube/transport.js";
 import type { FunctionDescription, Source } from "../../shared/protocol/description.js";
 import { receiptOf } from "../../shared/protocol/receipt.js";
+import { pause, systemClock } from "../../shared/runtime/clock.js";
+import { messageOf } from "../../shared/runtime/text.js";
 import { FaultyDelivery } from "./checker-faults.js";
 import type { Plan } from "./checker-plan.js";
 import { recorded, type Recording } from "./checker-replay.js";

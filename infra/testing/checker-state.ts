@@ -1,5 +1,6 @@
-import { isRecord, type KubeObject } from "../../shared/kube/object.js";
-import { readPath } from "../../shared/kube/path.js";
+import type { KubeObject } from "../../shared/kube/object.js";
+import { readPath } from "../../shared/runtime/json-path.js";
+import { isRecord } from "../../shared/runtime/json.js";
 
 /** What two runs must agree on: a value for each `Kind/name path.to.field`. */
 export type State = Map<string, string>;

@@ -1,5 +1,5 @@
-import { pause, systemClock } from "../../shared/kube/clock.js";
-import { hostFunction, type HostedFunction } from "../../shared/reconcile/hosted.js";
+import { hostFunction, type HostedFunction } from "../../shared/pass/hosted.js";
+import { pause, systemClock } from "../../shared/runtime/clock.js";
 import { describePlan, plansFor, sampleOf, stepsNeeded, type Plan, type Site } from "./checker-plan.js";
 import { divergenceOf, type Recording } from "./checker-replay.js";
 import { Finding, startRun, writtenKinds, type Run, type Sight, type Story } from "./checker-run.js";

@@ -10,9 +10,9 @@ import {
 import { connect } from "../../shared/kube/connection.js";
 import { bodyOf } from "../../shared/kube/errors.js";
 import type { Call, Connection } from "../../shared/kube/transport.js";
-import type { HostedFunction } from "../../shared/reconcile/hosted.js";
-import { CRDS, crdsOf, installCrd } from "../deploy/crds.js";
-import { rbacManifests, type Grant } from "../deploy/rbac.js";
+import type { HostedFunction } from "../../shared/pass/hosted.js";
+import { CRDS, crdsOf, installCrd } from "../install/crds.js";
+import { rbacManifests, type Grant } from "../install/rbac.js";
 import type { TestClient } from "./client.js";
 import { eventually } from "./eventually.js";
 

@@ -1,5 +1,5 @@
-import { pause, systemClock } from "../../shared/kube/clock.js";
-import { messageOf } from "../../shared/kube/errors.js";
+import { pause, systemClock } from "../../shared/runtime/clock.js";
+import { messageOf } from "../../shared/runtime/text.js";
 
 export const PATIENCE_MS = Number(process.env.ROUSE_PATIENCE_MS) || 60_000;
 

@@ -1,4 +1,4 @@
-import type { LogFields } from "../../shared/kube/log.js";
+import type { LogFields } from "../../shared/runtime/log.js";
 
 const OUTCOMES = ["reconciled", "pass failed", "pass not answered", "the primary is gone"];
 const MOST = 5;

@@ -1,4 +1,4 @@
-import { systemClock, type Clock } from "../../shared/kube/clock.js";
+import { systemClock, type Clock } from "../../shared/runtime/clock.js";
 
 /** Real time, plus however far it has been moved. The API server's own timestamps do not move. */
 export class MovableClock implements Clock {

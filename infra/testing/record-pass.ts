@@ -1,10 +1,10 @@
-import { outcomeOf, relive } from "../../shared/hosts/relay-steps.js";
-import { runPass } from "../../shared/hosts/run-pass.js";
-import { silentLog } from "../../shared/kube/log.js";
-import { asJson } from "../../shared/kube/merge-patch.js";
-import type { Controller } from "../../shared/reconcile/controller.js";
-import { hostFunction, type HostedFunction } from "../../shared/reconcile/hosted.js";
-import type { PassHost } from "../../shared/reconcile/session.js";
+import type { Controller } from "../../shared/author/controller.js";
+import { outcomeOf, relive } from "../../shared/delivery/relay/steps.js";
+import type { PassHost } from "../../shared/pass/attempt.js";
+import { hostFunction, type HostedFunction } from "../../shared/pass/hosted.js";
+import { runPass } from "../../shared/pass/run.js";
+import { asJson } from "../../shared/runtime/json.js";
+import { silentLog } from "../../shared/runtime/log.js";
 import type { Harness } from "./harness.js";
 import { hintFor, type Transcript, type TranscriptEntry } from "./transcript.js";
 

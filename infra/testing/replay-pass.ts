@@ -1,15 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
-import { relive } from "../../shared/hosts/relay-steps.js";
+import type { Controller } from "../../shared/author/controller.js";
+import { relive } from "../../shared/delivery/relay/steps.js";
+import { storedConditions, type Condition } from "../../shared/kube/conditions.js";
 import { describeCall, noAnswer } from "../../shared/kube/errors.js";
-import { silentLog } from "../../shared/kube/log.js";
-import { asJson } from "../../shared/kube/merge-patch.js";
-import { isRecord } from "../../shared/kube/object.js";
+import { statusOf } from "../../shared/kube/object.js";
 import type { Call } from "../../shared/kube/transport.js";
-import { storedConditions, type Condition } from "../../shared/reconcile/conditions.js";
-import type { Controller } from "../../shared/reconcile/controller.js";
-import { hostFunction } from "../../shared/reconcile/hosted.js";
-import { statusOf } from "../../shared/reconcile/status.js";
-import { APPLIED_ANNOTATION } from "../../shared/reconcile/unchanged.js";
+import { hostFunction } from "../../shared/pass/hosted.js";
+import { APPLIED_ANNOTATION } from "../../shared/protocol/identity.js";
+import { asJson, isRecord } from "../../shared/runtime/json.js";
+import { silentLog } from "../../shared/runtime/log.js";
 import { hintFor, parseTranscript, type TranscriptEntry } from "./transcript.js";
 
 export interface ReplayedPass {

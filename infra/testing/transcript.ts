@@ -1,7 +1,8 @@
 import { z } from "zod";
-import { isKubeObject, isRecord, type KubeObject } from "../../shared/kube/object.js";
+import { isKubeObject, type KubeObject } from "../../shared/kube/object.js";
 import type { Call, Reply } from "../../shared/kube/transport.js";
 import type { Hint } from "../../shared/protocol/hint.js";
+import { isRecord } from "../../shared/runtime/json.js";
 
 export type TranscriptEntry = { call: Call; reply: Reply } | { step: string; outcome: object };
 

@@ -1,8 +1,8 @@
-import type { RunOptions } from "../../shared/hosts/run-pass.js";
-import { newRelayKey } from "../../shared/protocol/relay-key.js";
-import type { HostedFunction } from "../../shared/reconcile/hosted.js";
-import { localDelivery } from "../cli/local-delivery.js";
-import type { Delivery } from "../forwarder/delivery.js";
+import type { Delivery } from "../../shared/delivery/delivery.js";
+import { localDelivery } from "../../shared/delivery/local/send.js";
+import { newRelayKey } from "../../shared/delivery/relay/key.js";
+import type { HostedFunction } from "../../shared/pass/hosted.js";
+import type { RunOptions } from "../../shared/pass/run.js";
 
 export type DeliveryName = "local" | "sqs" | "relay";
 
@@ -23,9 +23,9 @@ const wireLocal: Wire = async (fn, _cluster, options) => ({
 const wireSqs: Wire = async (fn, cluster, { transport, timeoutMs, ...options }) => {
   const [{ startLocalSqs }, { sqsDelivery }, { sqsHandler }, { pollQueue }] = await Promise.all([
     import("../sandbox/local-sqs.js"),
-    import("../forwarder/sqs-delivery.js"),
-    import("../../shared/hosts/sqs-handler.js"),
-    import("../../shared/hosts/sqs-worker.js"),
+    import("../../shared/delivery/sqs/send.js"),
+    import("../../shared/delivery/sqs/receive.js"),
+    import("../../shared/delivery/sqs/poll.js"),
   ]);
   const sqs = await startLocalSqs();
   const queue = { client: sqs.client, queueUrl: await sqs.createQueue(fn.description.name) };
@@ -47,9 +47,9 @@ const wireSqs: Wire = async (fn, cluster, { transport, timeoutMs, ...options }) 
 /** The function is given a key and its settings, and no way to reach the cluster. */
 const wireRelay: Wire = async (fn, cluster, { transport, timeoutMs, settings, log, clock }) => {
   const [{ relayApp }, { listen }, { relayDelivery }] = await Promise.all([
-    import("../../shared/hosts/relay-app.js"),
-    import("../../shared/hosts/relay-server.js"),
-    import("../forwarder/relay-delivery.js"),
+    import("../../shared/delivery/relay/receive.js"),
+    import("../../shared/runtime/http-server.js"),
+    import("../../shared/delivery/relay/send.js"),
   ]);
   const key = newRelayKey();
   const findKey = async (name: string, id: string) => (name === cluster && id === key.id ? key.secret : undefined);

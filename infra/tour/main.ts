@@ -1,9 +1,9 @@
 // `npm start`: the main job, end to end, on a real API server.
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
-import { messageOf } from "../../shared/kube/errors.js";
-import { printable } from "../../shared/kube/log.js";
-import { shutdownSignal, untilAborted } from "../cli/shutdown.js";
+import { printable } from "../../shared/runtime/log.js";
+import { shutdownSignal, untilAborted } from "../../shared/runtime/shutdown.js";
+import { messageOf } from "../../shared/runtime/text.js";
 import { kubectlAdvice } from "../sandbox/advice.js";
 import { setStage, type Stage } from "./stage.js";
 import { STEPS } from "./steps.js";

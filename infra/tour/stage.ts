@@ -2,13 +2,13 @@ import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { openSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { connectAs } from "../testing/cluster.js";
 import { loadFunctions } from "../build/load.js";
 import { packageRoot } from "../build/package-root.js";
-import { crdsOf, installCrd } from "../deploy/crds.js";
+import { crdsOf, installCrd } from "../install/crds.js";
 import { startSandbox, type Sandbox } from "../sandbox/index.js";
 import { startLocalSqs } from "../sandbox/local-sqs.js";
 import { TestClient } from "../testing/client.js";
+import { connectAs } from "../testing/cluster.js";
 
 export interface Stage {
   sandbox: Sandbox;

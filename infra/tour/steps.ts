@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { Pod, Service, StatefulSet } from "../../shared/kube/builtin-kinds.js";
-import { pause, systemClock } from "../../shared/kube/clock.js";
+import type { Condition } from "../../shared/kube/conditions.js";
 import { defineKind } from "../../shared/kube/kind.js";
 import { receiptOf } from "../../shared/protocol/receipt.js";
-import type { Condition } from "../../shared/reconcile/conditions.js";
+import { pause, systemClock } from "../../shared/runtime/clock.js";
 import { conditionOf } from "../testing/condition.js";
 import { eventually } from "../testing/eventually.js";
 import type { Stage } from "./stage.js";

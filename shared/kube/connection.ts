@@ -1,11 +1,12 @@
 import http from "node:http";
 import https from "node:https";
 import { createSecureContext } from "node:tls";
-import { pause, systemClock } from "./clock.js";
-import { messageOf, noAnswer, tooLarge } from "./errors.js";
-import { checkJsonBounds } from "./json-bounds.js";
-import { lineSplitter } from "./lines.js";
-import { isRecord } from "./object.js";
+import { pause, systemClock } from "../runtime/clock.js";
+import { checkJsonBounds } from "../runtime/json-bounds.js";
+import { isRecord } from "../runtime/json.js";
+import { lineSplitter } from "../runtime/lines.js";
+import { messageOf } from "../runtime/text.js";
+import { noAnswer, tooLarge } from "./errors.js";
 import { requestFor, watchRequestFor, type HttpRequest } from "./request.js";
 import type { Connection, Reply, WatchEvent } from "./transport.js";
 

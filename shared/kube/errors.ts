@@ -1,4 +1,6 @@
-import { isRecord, objectKey } from "./object.js";
+import { isRecord } from "../runtime/json.js";
+import { messageOf } from "../runtime/text.js";
+import { objectKey } from "./object.js";
 import { resourceName, succeeded, type Call, type Reply } from "./transport.js";
 
 /** The API server refused a call, or did not answer it (`code` 0). */
@@ -64,11 +66,6 @@ export function tooLarge(message: string): Reply {
 
 export function isTooLarge({ code, body }: Reply): boolean {
   return code === 0 && isRecord(body) && body.reason === "TooLarge";
-}
-
-export function messageOf(error: unknown): string {
-  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");
-  return error instanceof Error ? error.message : String(error);
 }
 
 /** The body of a successful reply, as the type that the API server documents for this call. */

@@ -1,5 +1,5 @@
+import { parsePath } from "../runtime/json-path.js";
 import type { Labels, LiveMetadata } from "./object.js";
-import { parsePath } from "./path.js";
 import { formatSelector } from "./selector.js";
 import { apiVersionOf, type Resource } from "./transport.js";
 

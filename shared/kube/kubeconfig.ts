@@ -4,8 +4,8 @@ import type { RequestOptions } from "node:https";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import type { KubeConfig } from "@kubernetes/client-node";
+import { decodeText, messageOf } from "../runtime/text.js";
 import type { Access, Credentials } from "./connection.js";
-import { messageOf } from "./errors.js";
 
 export interface KubeconfigOptions {
   /** A path, or several as in `KUBECONFIG`, which is the default. */
@@ -75,13 +75,6 @@ async function load(paths: string[], context: string | undefined): Promise<KubeC
     throw new Error(`the kubeconfig ${paths.join(", ")} ${problem}; pass --context (it has: ${known})`);
   }
   return merged;
-}
-
-/** Text as an editor may have saved it: UTF-8 or UTF-16, with or without a byte-order mark. */
-export function decodeText(bytes: Uint8Array): string {
-  const mark = ((bytes[0] ?? 0) << 8) | (bytes[1] ?? 0);
-  if (mark === 0xfeff) return new TextDecoder("utf-16le").decode(Buffer.from(bytes).swap16());
-  return new TextDecoder(mark === 0xfffe ? "utf-16le" : "utf-8").decode(bytes);
 }
 
 async function credentialsOf(config: KubeConfig): Promise<Credentials> {

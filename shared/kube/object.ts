@@ -1,3 +1,5 @@
+import { isRecord } from "../runtime/json.js";
+
 export type Labels = Record<string, string>;
 
 export interface OwnerReference {
@@ -43,10 +45,6 @@ export interface KubeObject {
   metadata: LiveMetadata;
 }
 
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 export function isKubeObject(value: unknown): value is KubeObject {
   return isRecord(value) && isRecord(value.metadata) && typeof value.metadata.name === "string";
 }
@@ -59,4 +57,19 @@ export function objectKey({ namespace, name }: { namespace?: string; name: strin
 export function outlivesWrite({ metadata }: KubeObject): boolean {
   if (!metadata.deletionTimestamp) return true;
   return metadata.deletionGracePeriodSeconds !== 0 || (metadata.finalizers?.length ?? 0) > 0;
+}
+
+export function statusOf(primary: KubeObject): Record<string, unknown> {
+  return "status" in primary && isRecord(primary.status) ? primary.status : {};
+}
+
+/** Whether `owner` is the object's controller, or one of its owners when none is the controller. */
+export function isControlledBy(object: KubeObject, owner: KubeObject): boolean {
+  const references = object.metadata.ownerReferences ?? [];
+  const controllers = references.filter(({ controller }) => controller);
+  return (controllers.length > 0 ? controllers : references).some(({ uid }) => uid === owner.metadata.uid);
+}
+
+export function appliedEntry(object: KubeObject, manager: string): ManagedFieldsEntry | undefined {
+  return object.metadata.managedFields?.find((entry) => entry.manager === manager && entry.operation === "Apply");
 }

@@ -1,7 +1,8 @@
-import { backoff, deadline, pause, systemClock, type Clock } from "./clock.js";
+import { backoff, deadline, pause, systemClock, type Clock } from "../runtime/clock.js";
+import { isRecord } from "../runtime/json.js";
 import { causeOf } from "./errors.js";
 import { listPages } from "./list.js";
-import { isKubeObject, isRecord, objectKey, type KubeObject } from "./object.js";
+import { isKubeObject, objectKey, type KubeObject } from "./object.js";
 import type { Connection, Reply, Selection, WatchEvent } from "./transport.js";
 
 /** Where a watch delivers. Objects are not kept, so a sink takes what it needs at once. */

@@ -1,6 +1,7 @@
-import { isRecord, type KubeObject, type ManagedFieldsEntry } from "../kube/object.js";
-import { parsePath, readPath, withPath } from "../kube/path.js";
-import type { Context, MergePatch } from "../reconcile/context.js";
+import type { Context, MergePatch } from "../author/context.js";
+import type { KubeObject, ManagedFieldsEntry } from "../kube/object.js";
+import { parsePath, readPath, withPath } from "../runtime/json-path.js";
+import { isRecord } from "../runtime/json.js";
 
 /** What a writer that has gone left on an object. Anything named here that the object lacks is ignored. */
 export interface ForeignEntries {

@@ -1,7 +1,7 @@
+import type { Context, JsonPatchOperation } from "../author/context.js";
 import type { Pod, StatefulSet } from "../kube/builtin-kinds.js";
 import type { Live } from "../kube/kind.js";
-import type { Context, JsonPatchOperation } from "../reconcile/context.js";
-import { isControlledBy } from "../reconcile/ownership.js";
+import { isControlledBy } from "../kube/object.js";
 
 type LivePod = Live<typeof Pod>;
 type LiveSet = Live<typeof StatefulSet>;

@@ -1,9 +1,9 @@
 import type { V1PodSpec, V1PodTemplateSpec } from "@kubernetes/client-node";
+import type { Context } from "../author/context.js";
 import { ConfigMap, Deployment, Secret, StatefulSet, type Wire } from "../kube/builtin-kinds.js";
 import type { Live, Manifest } from "../kube/kind.js";
-import { isRecord } from "../kube/object.js";
-import { canonicalJson, digest } from "../protocol/fingerprint.js";
-import type { Context } from "../reconcile/context.js";
+import { digest } from "../protocol/fingerprint.js";
+import { canonicalJson, isRecord } from "../runtime/json.js";
 
 const SEEN_ANNOTATION = "rouse.dev/inputs";
 const REVISION_ANNOTATION = "rouse.dev/inputs-revision";

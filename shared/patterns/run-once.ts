@@ -1,7 +1,7 @@
+import type { Context } from "../author/context.js";
 import { Job } from "../kube/builtin-kinds.js";
 import type { Manifest } from "../kube/kind.js";
-import type { Context } from "../reconcile/context.js";
-import type { CustomResource } from "../reconcile/resource.js";
+import type { CustomResource } from "../schema/resource.js";
 
 const KEY_ANNOTATION = "rouse.dev/run-key";
 const RETRY_MS = 5 * 60_000;

@@ -1,9 +1,8 @@
+import type { Context } from "../author/context.js";
+import { ReconcileError } from "../author/errors.js";
 import type { AnyKind, Live } from "../kube/kind.js";
-import type { KubeObject } from "../kube/object.js";
-import type { Context } from "../reconcile/context.js";
-import { ReconcileError } from "../reconcile/errors.js";
-import { isControlledBy } from "../reconcile/ownership.js";
-import type { CustomResource } from "../reconcile/resource.js";
+import { isControlledBy, type KubeObject } from "../kube/object.js";
+import type { CustomResource } from "../schema/resource.js";
 
 /** Objects that primaries in their namespace refer to by name, and that must outlive every such use. */
 export interface SharedReference<Shared extends AnyKind, User extends AnyKind, Child extends AnyKind = never> {

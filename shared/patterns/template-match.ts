@@ -1,6 +1,6 @@
-import { isRecord } from "../kube/object.js";
-import { canonicalJson, digest } from "../protocol/fingerprint.js";
-import { parseQuantity } from "./quantity.js";
+import { parseQuantity } from "../kube/quantity.js";
+import { digest } from "../protocol/fingerprint.js";
+import { canonicalJson, isRecord } from "../runtime/json.js";
 
 type Fields = Record<string, unknown>;
 

@@ -1,7 +1,8 @@
 import type { AnyKind, Manifest } from "../kube/kind.js";
-import { isRecord, type KubeObject } from "../kube/object.js";
-import { parsePath, readPath, withPath } from "../kube/path.js";
-import { canonicalJson, digest } from "../protocol/fingerprint.js";
+import type { KubeObject } from "../kube/object.js";
+import { digest } from "../protocol/fingerprint.js";
+import { parsePath, readPath, withPath } from "../runtime/json-path.js";
+import { canonicalJson, isRecord } from "../runtime/json.js";
 import { sameQuantity } from "./template-match.js";
 
 /** Holds a digest of what was last released at each path. */

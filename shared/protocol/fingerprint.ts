@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
-import { isRecord, type KubeObject } from "../kube/object.js";
-import { parsePath, readPath } from "../kube/path.js";
+import type { KubeObject } from "../kube/object.js";
+import { parsePath, readPath } from "../runtime/json-path.js";
+import { canonicalJson } from "../runtime/json.js";
 import type { Source } from "./description.js";
 
 export const RECEIPT_PREFIX = "receipt.rouse.dev/";
@@ -11,36 +12,6 @@ export const UNSURE = "?";
 /** 16 characters. The bytes are cut, as a slice of the text would keep the whole of it in the view. */
 export function digest(text: string): string {
   return hash("sha256", text, "buffer").toString("base64url", 0, 12);
-}
-
-type Piece = string | { value: unknown };
-
-/** JSON with sorted keys. It keeps its own stack, as a resource may nest deeper than ours allows. */
-export function canonicalJson(root: unknown): string {
-  let text = "";
-  const stack: Piece[] = [{ value: root }];
-  for (let piece = stack.pop(); piece !== undefined; piece = stack.pop()) {
-    if (typeof piece === "string") {
-      text += piece;
-      continue;
-    }
-    const { value } = piece;
-    if (Array.isArray(value)) {
-      text += "[";
-      stack.push("]");
-      for (let i = value.length - 1; i >= 0; i--) stack.push({ value: value[i] }, i > 0 ? "," : "");
-    } else if (isRecord(value)) {
-      const keys = Object.keys(value)
-        .filter((key) => value[key] !== undefined)
-        .sort();
-      text += "{";
-      stack.push("}");
-      for (let key = keys.pop(); key !== undefined; key = keys.pop()) {
-        stack.push({ value: value[key] }, `${keys.length > 0 ? "," : ""}${JSON.stringify(key)}:`);
-      }
-    } else text += JSON.stringify(value) ?? "null";
-  }
-  return text;
 }
 
 /** Status is in: a write to it by someone else must be noticed. Receipts are out: writing one must wake nobody. */

@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
-import { backoff } from "../kube/clock.js";
 import type { KubeObject } from "../kube/object.js";
 import { parseSelector } from "../kube/selector.js";
+import { backoff } from "../runtime/clock.js";
 import { digest, RECEIPT_PREFIX } from "./fingerprint.js";
 
 export const MAX_RECEIPT_BYTES = 16 * 1024;

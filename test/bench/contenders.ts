@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { INSTALL } from "../../infra/deploy/names.js";
-import { NODE_FLAGS } from "../../infra/deploy/node-flags.js";
+import { INSTALL } from "../../infra/install/names.js";
+import { NODE_FLAGS } from "../../infra/install/node-flags.js";
 import { here } from "./lab.js";
 import { startNode } from "./processes.js";
 

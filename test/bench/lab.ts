@@ -6,7 +6,7 @@ import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { loadFunctions } from "../../infra/build/load.js";
-import { CRDS, crdsOf, installCrd } from "../../infra/deploy/crds.js";
+import { CRDS, crdsOf, installCrd } from "../../infra/install/crds.js";
 import { startSandbox } from "../../infra/sandbox/index.js";
 import { startLocalSqs } from "../../infra/sandbox/local-sqs.js";
 import { TestClient } from "../../infra/testing/client.js";
@@ -106,7 +106,7 @@ export async function openLab() {
   const sqs = await startLocalSqs((action) => sqsRequests.set(action, (sqsRequests.get(action) ?? 0) + 1));
   const [built, informer, registry] = ["built", "informer.mjs", "registry.json"].map((name) => join(folder, name));
   // Every Rouse process runs the command as the Dockerfile bundles it.
-  await run(process.execPath, [here("../../infra/deploy/image.js"), join(folder, "image")]);
+  await run(process.execPath, [here("../../infra/install/image.js"), join(folder, "image")]);
   const cli = join(folder, "image", "cli.js");
   const rouse = (...args) => run(process.execPath, [here("../../dist/cli.js"), ...args], { cwd: here("project") });
   await rouse("build", "--functions", ["bench", ...BUNDLED].join(), "--out", built);

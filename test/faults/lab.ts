@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll, beforeAll, expect } from "vitest";
 import { loadFunctions } from "../../infra/build/load.js";
-import { crdsOf, installCrd } from "../../infra/deploy/crds.js";
+import { crdsOf, installCrd } from "../../infra/install/crds.js";
 import { startSandbox } from "../../infra/sandbox/index.js";
 import { startLocalSqs } from "../../infra/sandbox/local-sqs.js";
 import { connectAs } from "../../infra/testing/cluster.js";

@@ -4,8 +4,8 @@ import { fight, stillFighting } from "./fight.js";
 import { DELIVERIES, useLab } from "./lab.js";
 import { patiently } from "./pod.js";
 import { startSite } from "./site.js";
-import * as storm from "./storm.js";
 import { Workload } from "./workload.js";
+import * as storm from "./storm.js";
 
 const OBJECTS = Number(process.env.ROUSE_SOAK_OBJECTS ?? 1000);
 const QUIET_MS = 60_000;

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { PurgeQueueCommand } from "@aws-sdk/client-sqs";
 import { ServiceAccount } from "rouse";
 import { expect } from "vitest";
-import { CRDS, installCrd } from "../../infra/deploy/crds.js";
+import { CRDS, installCrd } from "../../infra/install/crds.js";
 import { patiently } from "./pod.js";
 
 /** `[name, times, every]`: see `Faults.arm`. */

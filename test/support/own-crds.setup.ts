@@ -1,5 +1,5 @@
-import { crdsOf, installCrd } from "../../infra/deploy/crds.js";
-import { hostFunction } from "../../shared/reconcile/hosted.js";
+import { crdsOf, installCrd } from "../../infra/install/crds.js";
+import { hostFunction } from "../../shared/pass/hosted.js";
 import { shareSandbox } from "./shared-sandbox.js";
 
 const functions = import.meta.glob(["../../functions/*/index.ts", "../../docs/examples/functions/*/index.ts"]);

@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { Hono } from "hono";
-import { relayDelivery } from "../../infra/forwarder/relay-delivery.js";
-import { listen } from "../../shared/hosts/relay-server.js";
-import { silentLog } from "../../shared/kube/log.js";
-import { newRelayKey } from "../../shared/protocol/relay-key.js";
-import { SIGNATURE_HEADER, signReply } from "../../shared/protocol/relay-signature.js";
-import { pack, unpack } from "../../shared/protocol/relay-wire.js";
+import { newRelayKey } from "../../shared/delivery/relay/key.js";
+import { relayDelivery } from "../../shared/delivery/relay/send.js";
+import { SIGNATURE_HEADER, signReply } from "../../shared/delivery/relay/signature.js";
+import { pack, unpack } from "../../shared/delivery/relay/wire.js";
+import { listen } from "../../shared/runtime/http-server.js";
+import { silentLog } from "../../shared/runtime/log.js";
 
 export const KEY = newRelayKey();
 export const findKey = async (cluster, id) => (cluster === "edge" && id === KEY.id ? KEY.secret : undefined);

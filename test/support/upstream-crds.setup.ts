@@ -1,4 +1,4 @@
-import { CRDS, untilServed } from "../../infra/deploy/crds.js";
+import { CRDS, untilServed } from "../../infra/install/crds.js";
 import { bodyOf } from "../../shared/kube/errors.js";
 import { shareSandbox } from "./shared-sandbox.js";
 import { NO_UPSTREAM, upstreamCrds } from "./upstream.js";

@@ -8,13 +8,13 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { CreateQueueCommand, GetQueueAttributesCommand } from "@aws-sdk/client-sqs";
 import { SSM } from "@aws-sdk/client-ssm";
-import { sqsDelivery } from "../../infra/forwarder/sqs-delivery.js";
 import { loopbackSqsClient } from "../../infra/sandbox/local-sqs.js";
 import { freePort } from "../../infra/sandbox/ports.js";
 import { startSupervisor } from "../../infra/sandbox/supervisor.js";
 import { eventually } from "../../infra/testing/eventually.js";
-import { pollQueue } from "../../shared/hosts/sqs-worker.js";
-import { silentLog } from "../../shared/kube/log.js";
+import { pollQueue } from "../../shared/delivery/sqs/poll.js";
+import { sqsDelivery } from "../../shared/delivery/sqs/send.js";
+import { silentLog } from "../../shared/runtime/log.js";
 import { node24, ofType, python } from "./aws-project.js";
 
 /** What moto gives as every message's `SenderId`. */

@@ -1,8 +1,8 @@
 import { checkConvergence, startSandbox } from "rouse/testing";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { crdsOf, installCrd } from "../../infra/deploy/crds.js";
+import { crdsOf, installCrd } from "../../infra/install/crds.js";
 import { connectAs } from "../../infra/testing/cluster.js";
-import { hostFunction } from "../../shared/reconcile/hosted.js";
+import { hostFunction } from "../../shared/pass/hosted.js";
 import { story as akri } from "../cluster/akri/story.js";
 import { story as amalthea } from "../cluster/amalthea/story.js";
 import { story as glance } from "../cluster/glance/story.js";

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ConfigMap, Deployment, Secret } from "rouse";
 import { afterAll, beforeAll, expect } from "vitest";
-import { untilServed } from "../../infra/deploy/crds.js";
+import { untilServed } from "../../infra/install/crds.js";
 import { startSandbox } from "../../infra/sandbox/index.js";
 import { TestClient } from "../../infra/testing/client.js";
 import { connectAs } from "../../infra/testing/cluster.js";
@@ -115,7 +115,7 @@ export async function startPod(context, cluster, namespace, { cli, env: extra })
 /** What the Dockerfile puts in the image, as options for `startPod` and `startCli`. */
 export async function buildImage(context) {
   const folder = tempFolder(context);
-  await execute(process.execPath, [fileURLToPath(new URL("../../infra/deploy/image.js", import.meta.url)), folder]);
+  await execute(process.execPath, [fileURLToPath(new URL("../../infra/install/image.js", import.meta.url)), folder]);
   const built = join(folder, "functions");
   expect(await runCli(context, ["build", "--functions", "", "--out", built], { cwd: PROJECT })).toMatchObject({
     code: 0,

@@ -9,9 +9,9 @@ import { ConfigMap, Deployment, Namespace, Secret } from "rouse";
 import { expect, test } from "vitest";
 import { loadFunctions } from "../../infra/build/load.js";
 import { startLocalSqs } from "../../infra/sandbox/local-sqs.js";
-import { relayApp } from "../../shared/hosts/relay-app.js";
-import { silentLog } from "../../shared/kube/log.js";
-import { formatRelayKey, newRelayKey } from "../../shared/protocol/relay-key.js";
+import { formatRelayKey, newRelayKey } from "../../shared/delivery/relay/key.js";
+import { relayApp } from "../../shared/delivery/relay/receive.js";
+import { silentLog } from "../../shared/runtime/log.js";
 import { kubeconfigFor, startCli, tempFolder } from "../support/cli.js";
 import { buildImage, execute, greet, ownCluster, render, startPod } from "./install-cluster.js";
 

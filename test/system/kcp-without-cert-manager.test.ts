@@ -3,9 +3,9 @@ import { startHarness, startSandbox } from "rouse/testing";
 import { expect, test } from "vitest";
 import controllers from "../../functions/kcp/index.js";
 import { FrontProxy, Kubeconfig, RootShard } from "../../functions/kcp/resources.js";
-import { crdsOf, installCrd } from "../../infra/deploy/crds.js";
-import * as kcp from "../cluster/kcp/installation.js";
+import { crdsOf, installCrd } from "../../infra/install/crds.js";
 import { Certificate, Issuer } from "../cluster/kcp/resources.js";
+import * as kcp from "../cluster/kcp/installation.js";
 
 test("missing cert-manager CRDs are a condition, and kcp comes up once they are installed", async ({
   onTestFinished,

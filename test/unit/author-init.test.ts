@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { createProject } from "../../infra/scaffold/project.js";
+import { createProject } from "../../infra/cli/scaffold/project.js";
 import { runCli, tempFolder } from "../support/cli.js";
 
 const SOURCE = "git+https://example.com/rouse.git#v0.1.0";

@@ -4,9 +4,9 @@ import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { SSM } from "@aws-sdk/client-ssm";
 import { expect, test } from "vitest";
-import { eksToken } from "../../shared/hosts/eks-token.js";
-import { lambdaSsm } from "../../shared/hosts/lambda-ssm.js";
-import { ssmStore } from "../../shared/hosts/registry-ssm.js";
+import { lambdaSsm } from "../../infra/clouds/aws/lambda-ssm.js";
+import { eksToken } from "../../shared/registry/eks-token.js";
+import { ssmStore } from "../../shared/registry/ssm-store.js";
 
 const USER = { accessKeyId: "AKIDLOCAL", secretAccessKey: "local/+key" };
 const ROLE = { ...USER, sessionToken: "a+b/c=(d)*" };

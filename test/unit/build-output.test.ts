@@ -2,11 +2,11 @@ import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { writeArtifacts } from "../../infra/aws/artifacts.js";
 import { loadDescriptions, loadFunction, loadFunctions } from "../../infra/build/load.js";
 import { buildFunctions } from "../../infra/build/output.js";
 import { packageRoot } from "../../infra/build/package-root.js";
 import { findFunctions } from "../../infra/build/sources.js";
+import { writeArtifacts } from "../../infra/clouds/aws/artifacts.js";
 import { runCli, tempFolder } from "../support/cli.js";
 
 const controller = (body = "", name = "thing") => `

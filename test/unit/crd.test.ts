@@ -1,7 +1,8 @@
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
-import { crdFor, type ResourceDefinition } from "../../shared/reconcile/crd.js";
-import { field } from "../../shared/reconcile/field.js";
+import { crdFor } from "../../shared/schema/crd.js";
+import type { ResourceDefinition } from "../../shared/schema/definition.js";
+import { field } from "../../shared/schema/field.js";
 
 const website: ResourceDefinition = {
   group: "example.com",

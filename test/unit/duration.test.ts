@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { parseDuration, parseDurationNanos } from "../../shared/patterns/duration.js";
+import { parseDuration, parseDurationNanos } from "../../shared/kube/duration.js";
 
 describe("parseDuration", () => {
   it.each([

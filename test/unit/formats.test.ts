@@ -2,16 +2,16 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
-import { parseClusterEntry } from "../../shared/hosts/registry-entries.js";
-import { openRegistry } from "../../shared/hosts/registry.js";
+import { parseRelayKey } from "../../shared/delivery/relay/key.js";
+import { checkCall, checkReply, checkRequest } from "../../shared/delivery/relay/messages.js";
+import { readClaim, signReply, signRequest } from "../../shared/delivery/relay/signature.js";
+import { unpack } from "../../shared/delivery/relay/wire.js";
 import { parseDescription } from "../../shared/protocol/description.js";
 import { fingerprint, listDigest } from "../../shared/protocol/fingerprint.js";
 import { parseHint } from "../../shared/protocol/hint.js";
 import { formatReceipt, parseReceipt, receiptOf } from "../../shared/protocol/receipt.js";
-import { parseRelayKey } from "../../shared/protocol/relay-key.js";
-import { checkCall, checkReply, checkRequest } from "../../shared/protocol/relay-messages.js";
-import { readClaim, signReply, signRequest } from "../../shared/protocol/relay-signature.js";
-import { unpack } from "../../shared/protocol/relay-wire.js";
+import { parseClusterEntry } from "../../shared/registry/entries.js";
+import { openRegistry } from "../../shared/registry/registry.js";
 
 const pathOf = (name) => fileURLToPath(new URL(`fixtures/v1/${name}.json`, import.meta.url));
 const fixture = (name) => JSON.parse(readFileSync(pathOf(name), "utf8"));

@@ -20,23 +20,30 @@ const OURS = /^(shared|infra|functions|test)\/|^rouse(\/|$)/;
 const strays = (folder, allowed) =>
   importsUnder(folder).filter(({ target }) => OURS.test(target) && !allowed.test(target));
 
-test("the library imports nothing above it", () => {
-  expect(strays("shared", /^shared\//)).toEqual([]);
+/** Each folder may import only from itself and from those before it. */
+const LAYERS = [
+  ...["runtime", "kube", "schema", "protocol", "author", "pass", "patterns", "delivery", "registry"].map(
+    (name) => `shared/${name}`,
+  ),
+  ...["forwarder", "install", "sandbox", "build", "clouds", "testing", "tour", "cli"].map((name) => `infra/${name}`),
+];
+
+test("every source folder has its place in the order of imports", () => {
+  const folders = ["shared", "infra"].flatMap((root) =>
+    readdirSync(root, { withFileTypes: true }).flatMap((entry) => (entry.isDirectory() ? `${root}/${entry.name}` : [])),
+  );
+  expect(folders.sort()).toEqual(LAYERS.toSorted());
 });
 
-test("the protocol and the transport know nothing of controllers", () => {
-  expect([
-    ...strays("shared/kube", /^shared\/kube\//),
-    ...strays("shared/protocol", /^shared\/(kube|protocol)\//),
-  ]).toEqual([]);
+test.each(LAYERS)("%s imports only from the folders before it", (folder) => {
+  const allowed = LAYERS.slice(0, LAYERS.indexOf(folder) + 1).map((each) => `^${each}/`);
+  if (folder.startsWith("infra/")) allowed.push("^shared/index");
+  expect(strays(folder, new RegExp(allowed.join("|")))).toEqual([]);
 });
 
-test("infra imports no bundled function", () => {
-  expect(strays("infra", /^(shared|infra)\//)).toEqual([]);
-});
-
-test("the forwarder imports only the transport and the protocol", () => {
-  expect(strays("infra/forwarder", /^(infra\/forwarder|shared\/kube|shared\/protocol)\//)).toEqual([]);
+test("the forwarder knows no controller code, and of a delivery only its interface", () => {
+  const allowed = /^(infra\/forwarder|shared\/(runtime|kube|protocol))\/|^shared\/delivery\/delivery\.js$/;
+  expect(strays("infra/forwarder", allowed)).toEqual([]);
 });
 
 test.each(readdirSync("functions"))(

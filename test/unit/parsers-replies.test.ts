@@ -2,11 +2,11 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { defineController, Service } from "rouse";
 import { expect, onTestFinished, test } from "vitest";
-import { runPass } from "../../shared/hosts/run-pass.js";
 import { connect } from "../../shared/kube/connection.js";
 import { listPages } from "../../shared/kube/list.js";
-import { silentLog } from "../../shared/kube/log.js";
-import { hostFunction } from "../../shared/reconcile/hosted.js";
+import { hostFunction } from "../../shared/pass/hosted.js";
+import { runPass } from "../../shared/pass/run.js";
+import { silentLog } from "../../shared/runtime/log.js";
 import { Widget } from "../cluster/core/resources.js";
 import { hintFor } from "./sqs-fixtures.js";
 

@@ -1,12 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { audit } from "../../infra/forwarder/audit.js";
-import { checkJsonBounds, MAX_JSON_DEPTH } from "../../shared/kube/json-bounds.js";
-import { lineSplitter } from "../../shared/kube/lines.js";
-import { createLog } from "../../shared/kube/log.js";
-import { parsePath, readPath, withPath } from "../../shared/kube/path.js";
 import { formatSelector, matches, parseSelector } from "../../shared/kube/selector.js";
-import { canonicalJson, fingerprint } from "../../shared/protocol/fingerprint.js";
+import { fingerprint } from "../../shared/protocol/fingerprint.js";
 import { MAX_HINT_BYTES, parseHint } from "../../shared/protocol/hint.js";
 import {
   formatReceipt,
@@ -16,6 +12,11 @@ import {
   parseReceipt,
   receiptAnnotation,
 } from "../../shared/protocol/receipt.js";
+import { checkJsonBounds, MAX_JSON_DEPTH } from "../../shared/runtime/json-bounds.js";
+import { parsePath, readPath, withPath } from "../../shared/runtime/json-path.js";
+import { canonicalJson } from "../../shared/runtime/json.js";
+import { lineSplitter } from "../../shared/runtime/lines.js";
+import { createLog } from "../../shared/runtime/log.js";
 import { mirror } from "../cluster/core/widget.js";
 
 const holds = (...args) => fc.assert(fc.property(...args), { numRuns: 500 });

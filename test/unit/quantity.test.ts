@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { parseQuantity } from "../../shared/patterns/quantity.js";
+import { parseQuantity } from "../../shared/kube/quantity.js";
 
 describe("parseQuantity", () => {
   it.each([

@@ -1,6 +1,6 @@
 import { ConfigMap, Node, Secret } from "rouse";
 import { expect, test } from "vitest";
-import { grantsFor } from "../../infra/deploy/rbac.js";
+import { grantsFor } from "../../infra/install/rbac.js";
 import { widgetController } from "../cluster/core/widget.js";
 
 function granted(identity, options, served) {

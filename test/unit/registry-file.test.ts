@@ -1,7 +1,7 @@
 import { lstatSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { openRegistry } from "../../shared/hosts/registry.js";
+import { openRegistry } from "../../shared/registry/registry.js";
 import { tempFolder } from "../support/cli.js";
 
 const entry = { v: 1, keys: [{ id: "a", secret: "sécret" }] };

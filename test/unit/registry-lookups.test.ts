@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { FRESH_MS, SOONEST_MS } from "../../shared/hosts/registry-cache.js";
-import { clusterFinder, keyFinder, settingsReader } from "../../shared/hosts/registry-lookups.js";
+import { FRESH_MS, SOONEST_MS } from "../../shared/registry/cache.js";
+import { clusterFinder, keyFinder, settingsReader } from "../../shared/registry/lookups.js";
 
 const keys = (...ids) => JSON.stringify({ v: 1, keys: ids.map((id) => ({ id, secret: `secret-${id}` })) });
 const cluster = (more) =>

@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { guardSilence, PROBE, PROBE_MS, SHUN_MS, SUSPECT_AFTER_MS } from "../../shared/hosts/silence-guard.js";
-import { systemClock } from "../../shared/kube/clock.js";
 import { noAnswer } from "../../shared/kube/errors.js";
+import { guardSilence, PROBE, PROBE_MS, SHUN_MS, SUSPECT_AFTER_MS } from "../../shared/registry/silence-guard.js";
+import { systemClock } from "../../shared/runtime/clock.js";
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());

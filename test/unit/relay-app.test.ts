@@ -1,13 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { relayDelivery } from "../../infra/forwarder/relay-delivery.js";
-import { relayApp } from "../../shared/hosts/relay-app.js";
-import { logTo, silentLog } from "../../shared/kube/log.js";
-import { formatRelayKey, newRelayKey, parseRelayKey } from "../../shared/protocol/relay-key.js";
-import { claimHeaders, signReply, signRequest } from "../../shared/protocol/relay-signature.js";
-import { MAX_JSON_BYTES, MAX_WIRE_BYTES, pack, toJson, unpack } from "../../shared/protocol/relay-wire.js";
-import { hostFunction } from "../../shared/reconcile/hosted.js";
+import { formatRelayKey, newRelayKey, parseRelayKey } from "../../shared/delivery/relay/key.js";
+import { relayApp } from "../../shared/delivery/relay/receive.js";
+import { relayDelivery } from "../../shared/delivery/relay/send.js";
+import { claimHeaders, signReply, signRequest } from "../../shared/delivery/relay/signature.js";
+import { MAX_JSON_BYTES, MAX_WIRE_BYTES, pack, unpack } from "../../shared/delivery/relay/wire.js";
+import { hostFunction } from "../../shared/pass/hosted.js";
+import { toJson } from "../../shared/runtime/json.js";
+import { logTo, silentLog } from "../../shared/runtime/log.js";
 import { configMap, mirror, widgetController } from "../cluster/core/widget.js";
 import { findKey, KEY, relayTo, START } from "../support/relay.js";
 

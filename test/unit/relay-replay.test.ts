@@ -2,10 +2,10 @@ import { getEventListeners } from "node:events";
 import { setTimeout as timer } from "node:timers/promises";
 import { ConfigMap } from "rouse";
 import { describe, expect, test } from "vitest";
-import { replay } from "../../shared/hosts/relay-replay.js";
-import { systemClock } from "../../shared/kube/clock.js";
-import { silentLog } from "../../shared/kube/log.js";
-import { hostFunction } from "../../shared/reconcile/hosted.js";
+import { replay } from "../../shared/delivery/relay/replay.js";
+import { hostFunction } from "../../shared/pass/hosted.js";
+import { systemClock } from "../../shared/runtime/clock.js";
+import { silentLog } from "../../shared/runtime/log.js";
 import { widgetController } from "../cluster/core/widget.js";
 import { START } from "../support/relay.js";
 

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { urlsFor } from "../../infra/cli/delivery-options.js";
 import { readDescriptions, relayKeyFrom } from "../../infra/cli/forward-inputs.js";
-import { logTo } from "../../shared/kube/log.js";
-import { formatRelayKey, newRelayKey } from "../../shared/protocol/relay-key.js";
+import { formatRelayKey, newRelayKey } from "../../shared/delivery/relay/key.js";
+import { logTo } from "../../shared/runtime/log.js";
 import { tempFolder } from "../support/cli.js";
 
 const urls = (...relayUrl) => ["a", "b"].map(urlsFor("relay", { relayUrl }, [{ name: "a" }, { name: "b" }]));

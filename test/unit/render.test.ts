@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { defaultValues, installManifests } from "../../infra/deploy/install.js";
-import { hostFunction } from "../../shared/reconcile/hosted.js";
+import { defaultValues, installManifests } from "../../infra/install/install.js";
+import { hostFunction } from "../../shared/pass/hosted.js";
 import { mirror } from "../cluster/core/widget.js";
 
 function rendered({ epoch = "one", ...changes } = {}) {

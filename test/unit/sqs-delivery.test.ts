@@ -1,8 +1,8 @@
 import { DeleteMessageCommand, ReceiveMessageCommand } from "@aws-sdk/client-sqs";
 import { expect, test } from "vitest";
-import { groupIdOf, sqsDelivery } from "../../infra/forwarder/sqs-delivery.js";
-import { DEFAULT_PASS_TIMEOUT_MS } from "../../shared/hosts/run-pass.js";
-import { visibilitySeconds } from "../../shared/hosts/sqs-handler.js";
+import { visibilitySeconds } from "../../shared/delivery/sqs/receive.js";
+import { groupIdOf, sqsDelivery } from "../../shared/delivery/sqs/send.js";
+import { DEFAULT_PASS_TIMEOUT_MS } from "../../shared/pass/run.js";
 import { hintFor, recordedQueue } from "./sqs-fixtures.js";
 
 const namesIn = ({ Entries }) => Entries.map(({ MessageBody }) => JSON.parse(MessageBody).name);

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { startLocalSqs } from "../../infra/sandbox/local-sqs.js";
-import { logTo } from "../../shared/kube/log.js";
+import { logTo } from "../../shared/runtime/log.js";
 
 export const hintFor = (name, more = {}) => ({
   v: 1,

@@ -1,9 +1,9 @@
 import { defineController, z } from "rouse";
 import { expect, test } from "vitest";
-import { sqsHandler } from "../../shared/hosts/sqs-handler.js";
+import { sqsHandler } from "../../shared/delivery/sqs/receive.js";
 import { noAnswer } from "../../shared/kube/errors.js";
+import { hostFunction } from "../../shared/pass/hosted.js";
 import { receiptOf } from "../../shared/protocol/receipt.js";
-import { hostFunction } from "../../shared/reconcile/hosted.js";
 import { Widget } from "../cluster/core/resources.js";
 import { hintFor, recordingLog } from "./sqs-fixtures.js";
 

@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 
-const hosts = fileURLToPath(new URL("../../shared/hosts", import.meta.url));
+const hosts = fileURLToPath(new URL("../../infra/clouds/aws", import.meta.url));
 
 /** Lambda's runtime ends the process on an unhandled rejection. Here one comes while an invocation is under way. */
 const invocation = (delivery, event) => `

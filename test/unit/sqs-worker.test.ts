@@ -1,8 +1,8 @@
 import { GetQueueAttributesCommand } from "@aws-sdk/client-sqs";
 import { expect, test } from "vitest";
-import { sqsDelivery } from "../../infra/forwarder/sqs-delivery.js";
 import { eventually } from "../../infra/testing/eventually.js";
-import { pollQueue } from "../../shared/hosts/sqs-worker.js";
+import { pollQueue } from "../../shared/delivery/sqs/poll.js";
+import { sqsDelivery } from "../../shared/delivery/sqs/send.js";
 import { hintFor, recordedQueue, recordingLog } from "./sqs-fixtures.js";
 
 const DONE = { batchItemFailures: [] };

@@ -1,8 +1,8 @@
 import { createRequire } from "node:module";
 import { describe, expect, expectTypeOf, it } from "vitest";
 import { z } from "zod";
-import { field } from "../../shared/reconcile/field.js";
-import { type JsonSchema, structuralSchema } from "../../shared/reconcile/structural-schema.js";
+import { field } from "../../shared/schema/field.js";
+import { structuralSchema, type JsonSchema } from "../../shared/schema/structural-schema.js";
 
 const convert = (schema: z.ZodType) => structuralSchema(schema, "spec");
 const open = { "x-kubernetes-preserve-unknown-fields": true } as const;

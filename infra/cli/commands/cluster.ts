@@ -1,22 +1,23 @@
 import { Option, type Command } from "commander";
-import type { ClusterEntry } from "../../../shared/hosts/registry-entries.js";
-import type { Registry } from "../../../shared/hosts/registry.js";
-import { causeOf, messageOf } from "../../../shared/kube/errors.js";
-import { printable } from "../../../shared/kube/log.js";
-import type { Enrolment } from "../../aws/enrolment.js";
+import { causeOf } from "../../../shared/kube/errors.js";
+import type { ClusterEntry } from "../../../shared/registry/entries.js";
+import type { Registry } from "../../../shared/registry/registry.js";
+import { printable } from "../../../shared/runtime/log.js";
+import { messageOf } from "../../../shared/runtime/text.js";
+import type { Enrolment } from "../../clouds/aws/enrolment.js";
 import { clusterFlags } from "../operate/advice.js";
 import { formatJson, formatLines, table } from "../operate/output.js";
 import { commaList, outputOption, registryOption, withExample, withKubeconfig } from "../options.js";
 import { advise, withRegistry, type RegistryFlags } from "../with-registry.js";
 
 async function checkAccepted(entry: ClusterEntry, registry: Registry): Promise<void> {
-  const { credentialsFor } = await import("../../../shared/hosts/registry-lookups.js");
+  const { credentialsFor } = await import("../../../shared/registry/lookups.js");
   const { connect } = await import("../../../shared/kube/connection.js");
   const connection = connect({
     server: entry.server,
     credentials: () => credentialsFor(entry, registry.awsCredentials),
   });
-  const { PROBE } = await import("../../../shared/hosts/silence-guard.js");
+  const { PROBE } = await import("../../../shared/registry/silence-guard.js");
   const reply = await connection.call(PROBE, AbortSignal.timeout(15_000)).finally(connection.close);
   if (reply.code !== 0 && reply.code !== 401) return;
   const problem = reply.code === 0 ? causeOf(reply) : `${entry.server} refused the credentials (401)`;
@@ -35,9 +36,9 @@ async function add(
   flags: Enrolment & RegistryFlags & { check: boolean },
   registry: Registry,
 ): Promise<void> {
-  const { parseClusterEntry } = await import("../../../shared/hosts/registry-entries.js");
-  const { FREE_TIER_BYTES, ssmPrefix } = await import("../../../shared/hosts/registry-ssm.js");
-  const { entryFor } = await import("../../aws/enrolment.js");
+  const { parseClusterEntry } = await import("../../../shared/registry/entries.js");
+  const { FREE_TIER_BYTES, ssmPrefix } = await import("../../../shared/registry/ssm-store.js");
+  const { entryFor } = await import("../../clouds/aws/enrolment.js");
   const stored = JSON.stringify(await entryFor(flags));
   const entry = parseClusterEntry(name, stored);
   const { auth } = entry;
@@ -63,7 +64,7 @@ async function add(
 }
 
 async function list({ store }: Registry, { output }: { output?: "json" }): Promise<void> {
-  const { parseClusterEntry, parseKeysEntry } = await import("../../../shared/hosts/registry-entries.js");
+  const { parseClusterEntry, parseKeysEntry } = await import("../../../shared/registry/entries.js");
   const [clusters, keys] = await Promise.all([store.list("clusters"), store.list("keys")]);
   const names = [...new Set([...clusters.keys(), ...keys.keys()])].sort();
   if (names.length === 0 && !output)

@@ -3,8 +3,8 @@ import { builtOption, functionsOption, withExample } from "../options.js";
 
 async function printCrds(flags: { functions?: string[]; built?: string }): Promise<void> {
   const { loadFunctions } = await import("../../build/load.js");
-  const { crdsOf } = await import("../../deploy/crds.js");
-  const { toYaml } = await import("../../deploy/yaml.js");
+  const { crdsOf } = await import("../../install/crds.js");
+  const { toYaml } = await import("../../install/yaml.js");
   process.stdout.write(toYaml(crdsOf(await loadFunctions(flags.functions, flags.built))));
 }
 

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { LogLevel } from "../../../shared/kube/log.js";
+import type { LogLevel } from "../../../shared/runtime/log.js";
 import type { DevOptions } from "../dev/develop.js";
 import { clusterOption, functionsOption, logFor, logLevelOption, namespacesOption, withExample } from "../options.js";
 

@@ -1,10 +1,11 @@
 import { setFlagsFromString } from "node:v8";
 import { Option, type Command } from "commander";
+import type { Delivery } from "../../../shared/delivery/delivery.js";
 import type { KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
-import type { Log, LogLevel } from "../../../shared/kube/log.js";
 import type { Transport } from "../../../shared/kube/transport.js";
 import type { FunctionDescription } from "../../../shared/protocol/description.js";
-import type { Delivery } from "../../forwarder/delivery.js";
+import type { Log, LogLevel } from "../../../shared/runtime/log.js";
+import { promptShutdownSignal } from "../../../shared/runtime/shutdown.js";
 import { deliveryOf, urlsFor, withDeliveryOptions, type DeliveryFlags } from "../delivery-options.js";
 import {
   builtOption,
@@ -17,7 +18,6 @@ import {
   withKubeconfig,
 } from "../options.js";
 import { withReplicaOptions, type ReplicaFlags } from "../replica-options.js";
-import { promptShutdownSignal } from "../shutdown.js";
 import { UsageError } from "../usage.js";
 
 interface ForwardFlags extends KubeconfigOptions, DeliveryFlags, ReplicaFlags {
@@ -33,14 +33,14 @@ interface ForwardFlags extends KubeconfigOptions, DeliveryFlags, ReplicaFlags {
 type Deliver = (description: FunctionDescription, url: string, transport: Transport) => Delivery;
 
 async function bySqs(): Promise<Deliver> {
-  const { sqsDelivery } = await import("../../forwarder/sqs-delivery.js");
+  const { sqsDelivery } = await import("../../../shared/delivery/sqs/send.js");
   const { queueFor } = await import("../queue.js");
   return (_description, url) => sqsDelivery(queueFor(url));
 }
 
 async function byRelay({ relayKeyFile, allowInsecure }: ForwardFlags, log: Log): Promise<Deliver> {
   if (!relayKeyFile) throw new UsageError('--relay-url needs --relay-key-file; "rouse key new" makes a key');
-  const { relayDelivery } = await import("../../forwarder/relay-delivery.js");
+  const { relayDelivery } = await import("../../../shared/delivery/relay/send.js");
   const { relayKeyFrom } = await import("../forward-inputs.js");
   const key = relayKeyFrom(relayKeyFile, log);
   return (description, url, transport) => relayDelivery({ url, description, key, transport, log, allowInsecure });

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { InvalidArgumentError, type Command } from "commander";
-import { printable } from "../../../shared/kube/log.js";
+import { printable } from "../../../shared/runtime/log.js";
 import { withExample } from "../options.js";
 
 /** A bare version would ask the registry for whichever package is called `rouse` there. */
@@ -16,7 +16,7 @@ const shellWord = (text: string): string =>
   /^[\w./][-\w./]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 
 async function init(folder: string, { rouse }: { rouse?: string }): Promise<void> {
-  const { createProject } = await import("../../scaffold/project.js");
+  const { createProject } = await import("../scaffold/project.js");
   if (!rouse) console.error("Packing this Rouse for the project's vendor/ folder");
   await createProject(folder, rouse);
   const cd = resolve(folder) === resolve() ? [] : [`cd ${printable(shellWord(folder))}`];

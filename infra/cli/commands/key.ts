@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { KeysEntry } from "../../../shared/hosts/registry-entries.js";
-import type { Store } from "../../../shared/hosts/registry-store.js";
-import { INSTALL } from "../../deploy/names.js";
+import type { KeysEntry } from "../../../shared/registry/entries.js";
+import type { Store } from "../../../shared/registry/store.js";
+import { INSTALL } from "../../install/names.js";
 import { registryOption, withExample } from "../options.js";
 import { advise, withRegistry } from "../with-registry.js";
 
@@ -11,7 +11,7 @@ type Keys = KeysEntry["keys"];
 const MOST_KEYS = 16;
 
 async function keysOf(store: Store, cluster: string): Promise<Keys> {
-  const { parseKeysEntry } = await import("../../../shared/hosts/registry-entries.js");
+  const { parseKeysEntry } = await import("../../../shared/registry/entries.js");
   const stored = await store.get("keys", cluster);
   return stored === undefined ? [] : parseKeysEntry(cluster, stored).keys;
 }
@@ -26,7 +26,7 @@ const idsOf = (keys: Keys): string => keys.map(({ id }) => id).join(", ");
 const registryFlag = (location: string): string => `--registry ${/^[-\w./:]+$/.test(location) ? location : "REGISTRY"}`;
 
 async function create(store: Store, cluster: string, location: string): Promise<void> {
-  const { formatRelayKey, newRelayKey } = await import("../../../shared/protocol/relay-key.js");
+  const { formatRelayKey, newRelayKey } = await import("../../../shared/delivery/relay/key.js");
   const older = await keysOf(store, cluster);
   if (older.length >= MOST_KEYS) throw new Error(`${cluster} has ${older.length} keys; run "rouse key retire" first`);
   const key = newRelayKey();

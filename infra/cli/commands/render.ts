@@ -1,7 +1,7 @@
 import { InvalidArgumentError, type Command } from "commander";
 import type { FunctionDescription } from "../../../shared/protocol/description.js";
-import type { Install } from "../../deploy/install.js";
-import { DELIVERIES, type DeliveryName } from "../../deploy/names.js";
+import { DELIVERIES, type DeliveryName } from "../../install/names.js";
+import type { Install } from "../../install/shape.js";
 import { deliveryOf, repeated, urlsFor, withDeliveryOptions, type DeliveryFlags } from "../delivery-options.js";
 import {
   builtOption,
@@ -72,7 +72,7 @@ async function urlLookup(flags: RenderFlags, descriptions: FunctionDescription[]
   if (delivery === "local") return () => "";
   const urlOf = urlsFor(delivery, flags, descriptions);
   if (delivery === "sqs") return urlOf;
-  const { checkUrl } = await import("../../forwarder/relay-client.js");
+  const { checkUrl } = await import("../../../shared/delivery/relay/client.js");
   for (const { name } of descriptions) checkUrl(urlOf(name), flags.allowInsecure ?? false);
   return urlOf;
 }
@@ -80,8 +80,8 @@ async function urlLookup(flags: RenderFlags, descriptions: FunctionDescription[]
 async function render(flags: RenderFlags, command: Command): Promise<void> {
   const { checkClusterName } = await import("../../../shared/protocol/hint.js");
   const { loadFunctions } = await import("../../build/load.js");
-  const { crdsOf } = await import("../../deploy/crds.js");
-  const { defaultValues, installManifests } = await import("../../deploy/install.js");
+  const { crdsOf } = await import("../../install/crds.js");
+  const { defaultValues, installManifests } = await import("../../install/install.js");
   const delivery = deliveryOf(flags);
   checkFlags(flags, delivery);
   const hosted = await loadFunctions(flags.functions?.toSorted(), flags.built);
@@ -113,10 +113,10 @@ async function render(flags: RenderFlags, command: Command): Promise<void> {
   };
 
   if (flags.helm === undefined) {
-    const { toYaml } = await import("../../deploy/yaml.js");
+    const { toYaml } = await import("../../install/yaml.js");
     process.stdout.write(toYaml(Object.values(installManifests(install, values)).flat()));
   } else {
-    const { chartFiles, writeChart } = await import("../../deploy/chart.js");
+    const { chartFiles, writeChart } = await import("../../install/chart.js");
     await writeChart(flags.helm, chartFiles(install, values, command.parent?.version() ?? "0.0.0"));
     console.error(`Wrote a chart to ${flags.helm}.`);
   }

@@ -1,7 +1,8 @@
 import type { Command } from "commander";
 import { ApiError } from "../../../shared/kube/errors.js";
 import type { KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
-import type { LogLevel } from "../../../shared/kube/log.js";
+import type { LogLevel } from "../../../shared/runtime/log.js";
+import { outliveStrayPromises, promptShutdownSignal } from "../../../shared/runtime/shutdown.js";
 import {
   builtOption,
   clusterOption,
@@ -14,7 +15,6 @@ import {
   withKubeconfig,
 } from "../options.js";
 import { withReplicaOptions, type ReplicaFlags } from "../replica-options.js";
-import { outliveStrayPromises, promptShutdownSignal } from "../shutdown.js";
 
 interface RunFlags extends KubeconfigOptions, ReplicaFlags {
   functions?: string[];
@@ -36,14 +36,14 @@ async function run(flags: RunFlags): Promise<void> {
   const signal = promptShutdownSignal();
   const { loadFunctions } = await import("../../build/load.js");
   const { connectOrExplain } = await import("../connect.js");
-  const { localDelivery } = await import("../local-delivery.js");
+  const { localDelivery } = await import("../../../shared/delivery/local/send.js");
   const { preflight } = await import("../preflight.js");
   const { serveForwarder } = await import("../serve-forwarder.js");
   const log = logFor(flags);
   const hosted = await loadFunctions(flags.functions, flags.built);
   const { connection } = await connectOrExplain(flags);
   if (flags.installCrds) {
-    const { crdsOf, installCrd } = await import("../../deploy/crds.js");
+    const { crdsOf, installCrd } = await import("../../install/crds.js");
     for (const crd of crdsOf(hosted)) {
       const kept = (await installCrd(connection, crd).catch(explainForbidden)) === "kept";
       log.info(kept ? "kept a CRD that Rouse did not install" : "installed a CRD", { name: crd.metadata.name });

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
+import { shutdownSignal, untilAborted } from "../../../shared/runtime/shutdown.js";
 import { withExample } from "../options.js";
-import { shutdownSignal, untilAborted } from "../shutdown.js";
 
 async function runSandbox(): Promise<void> {
   const { startSandbox } = await import("../../sandbox/index.js");

@@ -1,8 +1,8 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { messageOf } from "../../../shared/kube/errors.js";
-import type { LogLevel } from "../../../shared/kube/log.js";
+import type { LogLevel } from "../../../shared/runtime/log.js";
+import { outliveStrayPromises, shutdownSignal, untilAborted } from "../../../shared/runtime/shutdown.js";
+import { messageOf } from "../../../shared/runtime/text.js";
 import { builtOption, functionsOption, logFor, logLevelOption, registryOption, withExample } from "../options.js";
-import { outliveStrayPromises, shutdownSignal, untilAborted } from "../shutdown.js";
 
 interface ServeFlags {
   functions?: string[];
@@ -23,9 +23,9 @@ function portNumber(text: string): number {
 
 async function serve(flags: ServeFlags): Promise<void> {
   const { Hono } = await import("hono");
-  const { openRegistry } = await import("../../../shared/hosts/registry.js");
-  const { relayApp } = await import("../../../shared/hosts/relay-app.js");
-  const { listen } = await import("../../../shared/hosts/relay-server.js");
+  const { openRegistry } = await import("../../../shared/registry/registry.js");
+  const { relayApp } = await import("../../../shared/delivery/relay/receive.js");
+  const { listen } = await import("../../../shared/runtime/http-server.js");
   const { loadFunctions } = await import("../../build/load.js");
   const log = logFor(flags);
   const hosted = await loadFunctions(flags.functions, flags.built);

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import type { KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
-import { printable } from "../../../shared/kube/log.js";
 import type { Transport } from "../../../shared/kube/transport.js";
-import type { UninstallOptions } from "../../deploy/uninstall.js";
+import { printable } from "../../../shared/runtime/log.js";
+import type { UninstallOptions } from "../../install/uninstall.js";
 import { builtOption, commaList, namespaceList, withExample, withKubeconfig } from "../options.js";
 import { installNamespaceOption } from "../replica-options.js";
 
@@ -17,7 +17,7 @@ interface UninstallFlags extends KubeconfigOptions {
 type Scope = Pick<UninstallOptions, "descriptions" | "served">;
 
 async function scopeOf(transport: Transport, flags: UninstallFlags): Promise<Scope> {
-  const { readInstall } = await import("../../deploy/record.js");
+  const { readInstall } = await import("../../install/record.js");
   const { loadDescriptions } = await import("../../build/load.js");
   const installed = await readInstall(transport, flags.installNamespace);
   if (installed && (flags.functions || flags.namespace)) {
@@ -35,7 +35,7 @@ async function scopeOf(transport: Transport, flags: UninstallFlags): Promise<Sco
 }
 
 async function remove(flags: UninstallFlags): Promise<void> {
-  const { uninstall } = await import("../../deploy/uninstall.js");
+  const { uninstall } = await import("../../install/uninstall.js");
   const { connectOrExplain } = await import("../connect.js");
   const { installNamespace: namespace, dryRun } = flags;
   const { connection } = await connectOrExplain(flags);

@@ -1,7 +1,8 @@
 import type { Command } from "commander";
-import type { Registry } from "../../../shared/hosts/registry.js";
 import type { KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
-import type { LogLevel } from "../../../shared/kube/log.js";
+import type { Registry } from "../../../shared/registry/registry.js";
+import type { LogLevel } from "../../../shared/runtime/log.js";
+import { outliveStrayPromises, shutdownSignal } from "../../../shared/runtime/shutdown.js";
 import { repeated, urlsFor } from "../delivery-options.js";
 import {
   builtOption,
@@ -14,7 +15,6 @@ import {
   withExample,
   withKubeconfig,
 } from "../options.js";
-import { outliveStrayPromises, shutdownSignal } from "../shutdown.js";
 import { UsageError } from "../usage.js";
 
 interface WorkerFlags extends KubeconfigOptions {
@@ -32,7 +32,7 @@ async function clustersFor(flags: WorkerFlags): Promise<Pick<Registry, "findClus
   if (flags.registry) {
     if (flags.kubeconfig || flags.context)
       throw new UsageError("with --registry, --kubeconfig and --context have no use");
-    const { openRegistry } = await import("../../../shared/hosts/registry.js");
+    const { openRegistry } = await import("../../../shared/registry/registry.js");
     const registry = openRegistry(flags.registry);
     const { size } = await registry.store.list("clusters");
     if (size === 0)
@@ -49,8 +49,8 @@ async function clustersFor(flags: WorkerFlags): Promise<Pick<Registry, "findClus
 }
 
 async function work(flags: WorkerFlags): Promise<void> {
-  const { sqsHandler } = await import("../../../shared/hosts/sqs-handler.js");
-  const { pollQueue } = await import("../../../shared/hosts/sqs-worker.js");
+  const { sqsHandler } = await import("../../../shared/delivery/sqs/receive.js");
+  const { pollQueue } = await import("../../../shared/delivery/sqs/poll.js");
   const { loadFunctions } = await import("../../build/load.js");
   const { queueFor } = await import("../queue.js");
   const log = logFor(flags);

@@ -1,15 +1,15 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../../shared/kube/errors.js";
 import type { KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
-import type { Log } from "../../../shared/kube/log.js";
 import { checkClusterName } from "../../../shared/protocol/hint.js";
+import type { Log } from "../../../shared/runtime/log.js";
+import { outliveStrayPromises, promptShutdownSignal } from "../../../shared/runtime/shutdown.js";
+import { messageOf } from "../../../shared/runtime/text.js";
 import { findFunctions, type FunctionSource } from "../../build/sources.js";
 import { kubectlAdvice } from "../../sandbox/advice.js";
 import { startSandbox } from "../../sandbox/index.js";
 import { connectOrExplain } from "../connect.js";
-import { outliveStrayPromises, promptShutdownSignal } from "../shutdown.js";
 import { createReloader, type Reloader } from "./reloader.js";
 import { sourceStamp } from "./saves.js";
 

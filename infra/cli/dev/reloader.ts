@@ -1,13 +1,13 @@
-import { messageOf } from "../../../shared/kube/errors.js";
-import { logTo, type Log } from "../../../shared/kube/log.js";
+import { localDelivery } from "../../../shared/delivery/local/send.js";
 import type { Connection } from "../../../shared/kube/transport.js";
+import { logTo, type Log } from "../../../shared/runtime/log.js";
+import { messageOf } from "../../../shared/runtime/text.js";
 import { authorsLine } from "../../build/authors-line.js";
 import { checkControllerNames } from "../../build/controller-names.js";
 import { loadBundle } from "../../build/load.js";
 import { findFunctions } from "../../build/sources.js";
-import { crdsOf, installCrd } from "../../deploy/crds.js";
 import { startForwarder, type Forwarder } from "../../forwarder/forwarder.js";
-import { localDelivery } from "../local-delivery.js";
+import { crdsOf, installCrd } from "../../install/crds.js";
 import { preflight } from "../preflight.js";
 
 export interface ReloaderOptions {

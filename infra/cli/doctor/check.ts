@@ -1,4 +1,5 @@
-import { ApiError, messageOf } from "../../../shared/kube/errors.js";
+import { ApiError } from "../../../shared/kube/errors.js";
+import { messageOf } from "../../../shared/runtime/text.js";
 
 export interface Verdict {
   /** `warn` is also for what could not be checked from here. */

@@ -1,9 +1,9 @@
 import { bodyOf } from "../../../shared/kube/errors.js";
-import { readPath } from "../../../shared/kube/path.js";
 import { resourceName, type Call, type Connection } from "../../../shared/kube/transport.js";
 import type { Source } from "../../../shared/protocol/description.js";
-import { INSTALL } from "../../deploy/names.js";
-import { electionGrant, grantsFor, type Identity } from "../../deploy/rbac.js";
+import { readPath } from "../../../shared/runtime/json-path.js";
+import { INSTALL } from "../../install/names.js";
+import { electionGrant, grantsFor, type Identity } from "../../install/rbac.js";
 import { applyLine, kubectlLine } from "../operate/advice.js";
 import type { InstalledForwarder } from "../operate/forwarder.js";
 import { readLeader } from "../operate/leader.js";

@@ -1,8 +1,8 @@
-import { systemClock } from "../../../shared/kube/clock.js";
-import { messageOf } from "../../../shared/kube/errors.js";
-import { newRelayKey, parseRelayKey } from "../../../shared/protocol/relay-key.js";
-import { INSTALL } from "../../deploy/names.js";
-import { relayClient } from "../../forwarder/relay-client.js";
+import { relayClient } from "../../../shared/delivery/relay/client.js";
+import { newRelayKey, parseRelayKey } from "../../../shared/delivery/relay/key.js";
+import { systemClock } from "../../../shared/runtime/clock.js";
+import { messageOf } from "../../../shared/runtime/text.js";
+import { INSTALL } from "../../install/names.js";
 import { urlsFor, type DeliveryFlags } from "../delivery-options.js";
 import { counted } from "../operate/output.js";
 import type { Scope } from "../operate/scope.js";

@@ -1,6 +1,11 @@
 import type { KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
-import { INSTALL } from "../../deploy/names.js";
-import type { Scope } from "./scope.js";
+import { INSTALL } from "../../install/names.js";
+
+/** The flags that select the cluster and the install which a piece of advice is about. */
+interface Selected {
+  chosenBy: readonly string[];
+  installNamespace: string;
+}
 
 const shellWord = (text: string): string => (/^[-\w./:@]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
@@ -11,12 +16,12 @@ export function clusterFlags({ kubeconfig, context }: KubeconfigOptions): string
   );
 }
 
-export const kubectlLine = ({ chosenBy }: Scope, args: string): string => ["kubectl", ...chosenBy, args].join(" ");
+export const kubectlLine = ({ chosenBy }: Selected, args: string): string => ["kubectl", ...chosenBy, args].join(" ");
 
-export function rouseLine({ chosenBy, installNamespace }: Scope, args: string): string {
+export function rouseLine({ chosenBy, installNamespace }: Selected, args: string): string {
   const install = installNamespace === INSTALL.namespace ? [] : ["--install-namespace", installNamespace];
   return ["rouse", args, ...chosenBy, ...install].join(" ");
 }
 
-export const applyLine = (scope: Scope, printing: string): string =>
+export const applyLine = (scope: Selected, printing: string): string =>
   `rouse ${printing} | ${kubectlLine(scope, "apply --server-side --field-manager=rouse -f -")}`;

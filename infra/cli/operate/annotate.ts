@@ -1,6 +1,6 @@
 import { ApiError } from "../../../shared/kube/errors.js";
 import { resourceName, succeeded, type Call } from "../../../shared/kube/transport.js";
-import { PAUSED_ANNOTATION } from "../../../shared/reconcile/pass.js";
+import { PAUSED_ANNOTATION } from "../../../shared/protocol/identity.js";
 import { UsageError } from "../usage.js";
 import { isPaused } from "./examine.js";
 import { isoTime } from "./output.js";

@@ -3,10 +3,11 @@ import { isKubeObject, type KubeObject } from "../../../shared/kube/object.js";
 import { resourceName, succeeded, type Resource, type Transport } from "../../../shared/kube/transport.js";
 import type { Source } from "../../../shared/protocol/description.js";
 import { UNSURE } from "../../../shared/protocol/fingerprint.js";
+import { managerOf } from "../../../shared/protocol/identity.js";
 import { selectionOf } from "../../../shared/protocol/permission.js";
 import type { Input, Receipt } from "../../../shared/protocol/receipt.js";
 import { audit } from "../../forwarder/audit.js";
-import { describeInput } from "../../forwarder/disagreement.js";
+import { describeInput } from "../../forwarder/verdict.js";
 import { isoTime } from "./output.js";
 import type { Known } from "./scope.js";
 
@@ -78,7 +79,7 @@ export async function inputStates(
     // Where only some fields count, a write's time may be that of a change that does not.
     if (!source || source.fields || !hasChanged(found)) return found;
     const objects = await objectsOf(transport, source, input);
-    return { ...found, changedAt: firstWriteAfter(receipt.at, objects, (name) => name === `rouse-${controller.name}`) };
+    return { ...found, changedAt: firstWriteAfter(receipt.at, objects, (name) => name === managerOf(controller.name)) };
   });
   const changed = self !== receipt.self;
   const itself: InputState = {

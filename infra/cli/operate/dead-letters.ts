@@ -4,9 +4,9 @@ import {
   ReceiveMessageCommand,
   type Message,
 } from "@aws-sdk/client-sqs";
-import { messageOf } from "../../../shared/kube/errors.js";
 import { objectKey } from "../../../shared/kube/object.js";
 import { parseHint, type Hint } from "../../../shared/protocol/hint.js";
+import { messageOf } from "../../../shared/runtime/text.js";
 import type { OperateFlags } from "./flags.js";
 import { readForwarder } from "./forwarder.js";
 import { counted, isoTime, relative, table, type Line } from "./output.js";

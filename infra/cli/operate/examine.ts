@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { KubeObject } from "../../../shared/kube/object.js";
+import { storedConditions, type Condition } from "../../../shared/kube/conditions.js";
+import { statusOf, type KubeObject } from "../../../shared/kube/object.js";
 import type { Transport } from "../../../shared/kube/transport.js";
+import { PAUSED_ANNOTATION } from "../../../shared/protocol/identity.js";
 import { receiptOf, type Receipt } from "../../../shared/protocol/receipt.js";
-import { storedConditions, type Condition } from "../../../shared/reconcile/conditions.js";
-import { PAUSED_ANNOTATION } from "../../../shared/reconcile/pass.js";
-import { statusOf } from "../../../shared/reconcile/status.js";
 import { hasChanged, inputStates, type InputState } from "./changes.js";
 import { counted, isoTime, relative } from "./output.js";
 import type { Known } from "./scope.js";

@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
+import { DURATION_PATTERN, parseDuration } from "../../../shared/kube/duration.js";
 import type { KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
-import { DURATION_PATTERN, parseDuration } from "../../../shared/patterns/duration.js";
 import { builtOption, commaList, namespaceName, outputOption, withHelp, withKubeconfig } from "../options.js";
 import { installNamespaceOption } from "../replica-options.js";
 

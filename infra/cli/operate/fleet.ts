@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../../shared/kube/errors.js";
 import { contextNames, kubeconfigAccess } from "../../../shared/kube/kubeconfig.js";
-import type { HostedFunction } from "../../../shared/reconcile/hosted.js";
+import type { HostedFunction } from "../../../shared/pass/hosted.js";
+import { messageOf } from "../../../shared/runtime/text.js";
 import { UsageError } from "../usage.js";
 import { FOUND, type StaleFlags } from "./flags.js";
 import { finish, formatJson, formatLines, wantsColour } from "./output.js";

@@ -1,7 +1,7 @@
 import { Deployment } from "../../../shared/kube/builtin-kinds.js";
 import { bodyOf } from "../../../shared/kube/errors.js";
 import type { Call } from "../../../shared/kube/transport.js";
-import { INSTALL } from "../../deploy/names.js";
+import { INSTALL } from "../../install/names.js";
 import type { DeliveryFlags } from "../delivery-options.js";
 import type { Cluster } from "./scope.js";
 

@@ -1,7 +1,7 @@
 import { bodyOf } from "../../../shared/kube/errors.js";
 import type { Call } from "../../../shared/kube/transport.js";
-import { INSTALL } from "../../deploy/names.js";
 import { LEASES } from "../../forwarder/election.js";
+import { INSTALL } from "../../install/names.js";
 import type { Scope } from "./scope.js";
 
 export interface Leader {

@@ -1,4 +1,4 @@
-import { printable } from "../../../shared/kube/log.js";
+import { printable } from "../../../shared/runtime/log.js";
 import type { OperateFlags } from "./flags.js";
 
 const COLOURS = { red: 31, green: 32, yellow: 33, grey: 90, bold: 1 };

@@ -1,5 +1,5 @@
 import { GetQueueAttributesCommand, type SQSClient } from "@aws-sdk/client-sqs";
-import { messageOf } from "../../../shared/kube/errors.js";
+import { messageOf } from "../../../shared/runtime/text.js";
 import { queueFor } from "../queue.js";
 import { UsageError } from "../usage.js";
 

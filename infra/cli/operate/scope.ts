@@ -1,14 +1,14 @@
-import { deadline, systemClock } from "../../../shared/kube/clock.js";
 import { connect } from "../../../shared/kube/connection.js";
 import { ApiError, noAnswer } from "../../../shared/kube/errors.js";
 import { kubeconfigAccess } from "../../../shared/kube/kubeconfig.js";
 import type { Connection, Reply } from "../../../shared/kube/transport.js";
+import type { HostedFunction } from "../../../shared/pass/hosted.js";
 import type { ControllerDescription, FunctionDescription } from "../../../shared/protocol/description.js";
-import type { HostedFunction } from "../../../shared/reconcile/hosted.js";
+import { deadline, systemClock } from "../../../shared/runtime/clock.js";
 import { loadFunction, loadFunctions } from "../../build/load.js";
 import { packageRoot } from "../../build/package-root.js";
 import { findFunctions } from "../../build/sources.js";
-import { readInstall, type InstallRecord } from "../../deploy/record.js";
+import { readInstall, type InstallRecord } from "../../install/record.js";
 import { checkReachable } from "../preflight.js";
 import { clusterFlags } from "./advice.js";
 import type { OperateFlags } from "./flags.js";

@@ -1,12 +1,12 @@
 import { ApiError, bodyOf, isNotInstalled } from "../../../shared/kube/errors.js";
 import { listPages } from "../../../shared/kube/list.js";
 import { objectKey, type KubeObject } from "../../../shared/kube/object.js";
-import { readPath } from "../../../shared/kube/path.js";
 import { resourceName, type Call, type Selection } from "../../../shared/kube/transport.js";
 import type { Source } from "../../../shared/protocol/description.js";
 import { namespacesOf, reaches, selectionOf } from "../../../shared/protocol/permission.js";
 import { candidatesOf, serves } from "../../../shared/protocol/served.js";
-import { CRDS } from "../../deploy/crds.js";
+import { readPath } from "../../../shared/runtime/json-path.js";
+import { CRDS } from "../../install/crds.js";
 import { UsageError } from "../usage.js";
 import { inUse } from "./in-use.js";
 import type { Known, Scope } from "./scope.js";

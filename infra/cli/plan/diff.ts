@@ -1,8 +1,10 @@
 import { structuredPatch } from "diff";
 import { stringify } from "yaml";
-import { isRecord, objectKey, type KubeObject } from "../../../shared/kube/object.js";
+import { objectKey, type KubeObject } from "../../../shared/kube/object.js";
+import { isSecret } from "../../../shared/pass/unchanged.js";
 import { RECEIPT_PREFIX } from "../../../shared/protocol/fingerprint.js";
-import { APPLIED_ANNOTATION, isSecret } from "../../../shared/reconcile/unchanged.js";
+import { APPLIED_ANNOTATION } from "../../../shared/protocol/identity.js";
+import { isRecord } from "../../../shared/runtime/json.js";
 import type { Colour, Line } from "../operate/output.js";
 import { LAST_APPLIED, type Mask } from "./mask.js";
 import type { Entry } from "./overlay.js";

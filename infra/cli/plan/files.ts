@@ -1,8 +1,9 @@
 import { Namespace } from "../../../shared/kube/builtin-kinds.js";
 import { ApiError } from "../../../shared/kube/errors.js";
-import { isKubeObject, isRecord, type KubeObject } from "../../../shared/kube/object.js";
+import { isKubeObject, type KubeObject } from "../../../shared/kube/object.js";
 import { apiVersionOf, succeeded, type Call, type Transport } from "../../../shared/kube/transport.js";
-import { isSecret } from "../../../shared/reconcile/unchanged.js";
+import { isSecret } from "../../../shared/pass/unchanged.js";
+import { isRecord } from "../../../shared/runtime/json.js";
 import type { ManifestEntry } from "../manifests.js";
 import type { Scope } from "../operate/scope.js";
 import type { Primary } from "../operate/targets.js";

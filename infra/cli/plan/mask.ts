@@ -1,6 +1,6 @@
-import { isRecord } from "../../../shared/kube/object.js";
-import { readPath } from "../../../shared/kube/path.js";
 import { resourceName, type Transport } from "../../../shared/kube/transport.js";
+import { readPath } from "../../../shared/runtime/json-path.js";
+import { isRecord } from "../../../shared/runtime/json.js";
 
 type Settings = Record<string, string | undefined>;
 

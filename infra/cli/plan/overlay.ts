@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
-import { mergePatch } from "../../../shared/kube/merge-patch.js";
-import { isKubeObject, isRecord, objectKey, outlivesWrite, type KubeObject } from "../../../shared/kube/object.js";
-import { readPath } from "../../../shared/kube/path.js";
+import { timestamp } from "../../../shared/kube/conditions.js";
+import { isKubeObject, objectKey, outlivesWrite, type KubeObject } from "../../../shared/kube/object.js";
 import { matches, parseSelector } from "../../../shared/kube/selector.js";
 import { resourceName, succeeded, type Call, type Reply, type Transport } from "../../../shared/kube/transport.js";
-import { timestamp } from "../../../shared/reconcile/conditions.js";
+import { readPath } from "../../../shared/runtime/json-path.js";
+import { isRecord, mergePatch } from "../../../shared/runtime/json.js";
 
 type ObjectCall = Exclude<Call, { verb: "list" | "service" }>;
 type Write = Exclude<ObjectCall, { verb: "get" }>;

@@ -1,6 +1,6 @@
-import { messageOf } from "../../../shared/kube/errors.js";
 import { objectKey } from "../../../shared/kube/object.js";
-import { INSTALL } from "../../deploy/names.js";
+import { messageOf } from "../../../shared/runtime/text.js";
+import { INSTALL } from "../../install/names.js";
 import type { ManifestEntry } from "../manifests.js";
 import { isPaused } from "../operate/examine.js";
 import { counted, type Line } from "../operate/output.js";

@@ -1,14 +1,14 @@
 import { randomBytes, randomUUID } from "node:crypto";
-import { DEFAULT_PASS_TIMEOUT_MS } from "../../../shared/hosts/run-pass.js";
-import { deadline, systemClock } from "../../../shared/kube/clock.js";
 import { ApiError, describeCall } from "../../../shared/kube/errors.js";
-import { silentLog } from "../../../shared/kube/log.js";
 import { isKubeObject, type KubeObject } from "../../../shared/kube/object.js";
 import { succeeded, type Call, type Reply, type Transport } from "../../../shared/kube/transport.js";
+import type { PassHost } from "../../../shared/pass/attempt.js";
+import type { HostedFunction } from "../../../shared/pass/hosted.js";
+import { DEFAULT_PASS_TIMEOUT_MS } from "../../../shared/pass/run.js";
 import type { ControllerDescription } from "../../../shared/protocol/description.js";
-import type { HostedFunction } from "../../../shared/reconcile/hosted.js";
-import { PAUSED_ANNOTATION } from "../../../shared/reconcile/pass.js";
-import type { PassHost } from "../../../shared/reconcile/session.js";
+import { PAUSED_ANNOTATION } from "../../../shared/protocol/identity.js";
+import { deadline, systemClock } from "../../../shared/runtime/clock.js";
+import { silentLog } from "../../../shared/runtime/log.js";
 
 export interface Rehearsal {
   /** The step or Service call at which it stopped, as what follows depends on a result that it cannot have. */

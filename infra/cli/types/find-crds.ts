@@ -2,7 +2,7 @@ import { ApiError, bodyOf } from "../../../shared/kube/errors.js";
 import type { KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
 import { listPages } from "../../../shared/kube/list.js";
 import type { Call } from "../../../shared/kube/transport.js";
-import { CRDS } from "../../deploy/crds.js";
+import { CRDS } from "../../install/crds.js";
 import { connectOrExplain } from "../connect.js";
 import { readManifests } from "../manifests.js";
 import { crdName, parseCrd, type CrdSpec } from "./module.js";

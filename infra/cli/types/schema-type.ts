@@ -1,5 +1,5 @@
-import { printable } from "../../../shared/kube/log.js";
-import { isRecord } from "../../../shared/kube/object.js";
+import { isRecord } from "../../../shared/runtime/json.js";
+import { printable } from "../../../shared/runtime/log.js";
 
 const SCALARS = new Map<unknown, string>([
   ["string", "string"],

@@ -1,8 +1,8 @@
-import { backoff } from "../../../shared/kube/clock.js";
 import { ApiError } from "../../../shared/kube/errors.js";
 import { objectKey, type KubeObject } from "../../../shared/kube/object.js";
 import type { Connection, Selection } from "../../../shared/kube/transport.js";
 import { listAndWatch } from "../../../shared/kube/watch.js";
+import { backoff } from "../../../shared/runtime/clock.js";
 
 const CONCURRENCY = 8;
 

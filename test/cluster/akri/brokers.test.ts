@@ -5,8 +5,18 @@ import akri from "../../../functions/akri/index.js";
 import { Configuration, Instance } from "../../../functions/akri/resources.js";
 import { scenarios } from "../../support/scenarios.js";
 import { DEVICE } from "./agent.js";
-import { brokerOn, brokerPods, configure, discover, MINUTE, podSpec, reconfigure } from "./fixtures.js";
-import { running, SERVICES, TAINT } from "./fixtures.js";
+import {
+  brokerOn,
+  brokerPods,
+  configure,
+  discover,
+  MINUTE,
+  podSpec,
+  reconfigure,
+  running,
+  SERVICES,
+  TAINT,
+} from "./fixtures.js";
 
 const BROKER = brokerOn("node-a");
 const creations = (rouse, plural) => rouse.writes.filter((c) => c.verb === "create" && c.resource.plural === plural);

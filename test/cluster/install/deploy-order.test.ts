@@ -1,11 +1,11 @@
 import { ConfigMap, Secret } from "rouse";
 import { expect, inject, test } from "vitest";
-import { localDelivery } from "../../../infra/cli/local-delivery.js";
 import { startForwarder } from "../../../infra/forwarder/forwarder.js";
 import { connectAs } from "../../../infra/testing/cluster.js";
 import { eventually } from "../../../infra/testing/eventually.js";
-import { silentLog } from "../../../shared/kube/log.js";
-import { hostFunction } from "../../../shared/reconcile/hosted.js";
+import { localDelivery } from "../../../shared/delivery/local/send.js";
+import { hostFunction } from "../../../shared/pass/hosted.js";
+import { silentLog } from "../../../shared/runtime/log.js";
 import { harnessFor } from "../../support/scenarios.js";
 import { configMap, createWidget, poke, widgetController, widgetReceipt } from "../core/widget.js";
 

@@ -1,15 +1,15 @@
 import { ConfigMap, Lease } from "rouse";
 import { describe, expect, inject, test } from "vitest";
-import { localDelivery } from "../../../infra/cli/local-delivery.js";
 import { serveForwarder } from "../../../infra/cli/serve-forwarder.js";
-import { electionGrant } from "../../../infra/deploy/rbac.js";
 import { Election } from "../../../infra/forwarder/election.js";
+import { electionGrant } from "../../../infra/install/rbac.js";
 import { connectAs, createAccount } from "../../../infra/testing/cluster.js";
 import { eventually } from "../../../infra/testing/eventually.js";
 import { MovableClock } from "../../../infra/testing/movable-clock.js";
+import { localDelivery } from "../../../shared/delivery/local/send.js";
 import { noAnswer } from "../../../shared/kube/errors.js";
-import { silentLog } from "../../../shared/kube/log.js";
-import { hostFunction } from "../../../shared/reconcile/hosted.js";
+import { hostFunction } from "../../../shared/pass/hosted.js";
+import { silentLog } from "../../../shared/runtime/log.js";
 import { harnessFor } from "../../support/scenarios.js";
 import { configMap, createWidget, mirror, widgetController, widgetReceipt } from "../core/widget.js";
 

@@ -1,6 +1,6 @@
 import { ConfigMap, Secret } from "rouse";
 import { expect } from "vitest";
-import { uninstall } from "../../../infra/deploy/uninstall.js";
+import { uninstall } from "../../../infra/install/uninstall.js";
 import { scenarios } from "../../support/scenarios.js";
 import { Widget } from "../core/resources.js";
 import { configMap, createWidget, widgetController, widgetReceipt } from "../core/widget.js";

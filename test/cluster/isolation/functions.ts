@@ -1,4 +1,4 @@
-import { hostFunction } from "../../../shared/reconcile/hosted.js";
+import { hostFunction } from "../../../shared/pass/hosted.js";
 import { story as akri } from "../akri/story.js";
 import { story as amalthea } from "../amalthea/story.js";
 import { story as glance } from "../glance/story.js";

@@ -3,10 +3,10 @@ import { AmaltheaSession } from "../../../functions/amalthea/index.js";
 import { FrontProxy, Kubeconfig, Shard } from "../../../functions/kcp/resources.js";
 import { scenarios } from "../../support/scenarios.js";
 import { createSession } from "../amalthea/session.js";
+import { FUNCTIONS } from "./functions.js";
 import * as glance from "../glance/fixtures.js";
 import * as kcp from "../kcp/installation.js";
 import * as m3db from "../m3db/cluster.js";
-import { FUNCTIONS } from "./functions.js";
 
 // Akri's resources have no conditions, and work under any name: its own suite shows that, as kcp's does for a RootShard.
 

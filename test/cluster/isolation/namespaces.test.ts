@@ -2,12 +2,12 @@ import { Namespace, Secret } from "rouse";
 import { expect } from "vitest";
 import { formatReceipt, receiptAnnotation, receiptOf } from "../../../shared/protocol/receipt.js";
 import { scenarios } from "../../support/scenarios.js";
-import * as akri from "../akri/fixtures.js";
 import { createSession, INGRESS } from "../amalthea/session.js";
+import { FUNCTIONS, objectsOf } from "./functions.js";
+import * as akri from "../akri/fixtures.js";
 import * as glance from "../glance/fixtures.js";
 import * as kcp from "../kcp/installation.js";
 import * as m3db from "../m3db/cluster.js";
-import { FUNCTIONS, objectsOf } from "./functions.js";
 
 /** The ways in which a reference might name `target` in another namespace. */
 const referencesTo = (namespace) => [

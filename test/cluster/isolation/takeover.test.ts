@@ -1,6 +1,6 @@
 import { ConfigMap } from "rouse";
 import { expect } from "vitest";
-import { APPLIED_ANNOTATION } from "../../../shared/reconcile/unchanged.js";
+import { APPLIED_ANNOTATION } from "../../../shared/protocol/identity.js";
 import { scenarios } from "../../support/scenarios.js";
 import { FUNCTIONS, objectsOf } from "./functions.js";
 

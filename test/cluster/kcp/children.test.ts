@@ -2,9 +2,9 @@ import { ConfigMap, Deployment, Secret, Service } from "rouse";
 import { expect } from "vitest";
 import { parse } from "yaml";
 import { Certificate, Issuer } from "../../../functions/kcp/cert-manager.js";
-import controllers from "../../../functions/kcp/index.js";
 import { FrontProxy, RootShard, Shard } from "../../../functions/kcp/resources.js";
 import { scenarios } from "../../support/scenarios.js";
+import controllers from "../../../functions/kcp/index.js";
 import * as kcp from "./installation.js";
 
 const specOf = async (rouse, kind, name) => (await rouse.get(kind, name)).spec;

@@ -2,9 +2,9 @@ import { ConfigMap, Deployment, Secret, Service } from "rouse";
 import { conditionOf, imageThat } from "rouse/testing";
 import { expect } from "vitest";
 import { Certificate } from "../../../functions/kcp/cert-manager.js";
-import controllers from "../../../functions/kcp/index.js";
 import { FrontProxy, RootShard, Shard } from "../../../functions/kcp/resources.js";
 import { scenarios } from "../../support/scenarios.js";
+import controllers from "../../../functions/kcp/index.js";
 import * as kcp from "./installation.js";
 
 const BROKEN = { status: "False", reason: "InvalidReference" };

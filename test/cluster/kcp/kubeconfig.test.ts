@@ -6,10 +6,10 @@ import { promisify } from "node:util";
 import { Secret } from "rouse";
 import { expect, inject } from "vitest";
 import { Certificate } from "../../../functions/kcp/cert-manager.js";
-import controllers from "../../../functions/kcp/index.js";
 import { Kubeconfig } from "../../../functions/kcp/resources.js";
 import { scenarios } from "../../support/scenarios.js";
 import { issue } from "./cert-manager.js";
+import controllers from "../../../functions/kcp/index.js";
 import * as kcp from "./installation.js";
 
 const toRoot = { target: { rootShardRef: { name: "root" } } };

@@ -1,10 +1,10 @@
 import { Deployment, ReplicaSet, Secret } from "rouse";
 import { expect } from "vitest";
 import { Certificate, Issuer } from "../../../functions/kcp/cert-manager.js";
-import controllers from "../../../functions/kcp/index.js";
 import { FrontProxy, RootShard, Shard } from "../../../functions/kcp/resources.js";
 import { scenarios } from "../../support/scenarios.js";
 import { issuable, issue } from "./cert-manager.js";
+import controllers from "../../../functions/kcp/index.js";
 import * as kcp from "./installation.js";
 
 const etcdWith = (name) => ({ endpoints: ["https://etcd:2379"], tlsConfig: { secretRef: { name } } });

@@ -4,8 +4,24 @@ import { expect } from "vitest";
 import { parse } from "yaml";
 import { Node } from "../../../shared/kube/builtin-kinds.js";
 import { scenarios } from "../../support/scenarios.js";
-import { annotate, controllers, create, edit, getSet, groups, images, M3DBCluster, P, podUids } from "./cluster.js";
-import { running, untilRolled, untilSays, untilStatus, UPDATE, writesTo } from "./cluster.js";
+import {
+  annotate,
+  controllers,
+  create,
+  edit,
+  getSet,
+  groups,
+  images,
+  M3DBCluster,
+  P,
+  podUids,
+  running,
+  untilRolled,
+  untilSays,
+  untilStatus,
+  UPDATE,
+  writesTo,
+} from "./cluster.js";
 
 const identityOf = (pod) => pod.metadata.annotations[`${P}/pod-identity`];
 const groupOf = (set) => set.metadata.labels[`${P}/isolation-group`];

@@ -4,8 +4,19 @@ import { expect } from "vitest";
 import { exposePod } from "../../../infra/sandbox/steering.js";
 import { ALL_DELIVERIES, scenarios } from "../../support/scenarios.js";
 import { upstreamSample } from "../../support/upstream.js";
-import { annotate, controllers, coordinatorFor, create, edit, M3DBCluster, P, podUids } from "./cluster.js";
-import { untilGreen, untilSays, UPDATE } from "./cluster.js";
+import {
+  annotate,
+  controllers,
+  coordinatorFor,
+  create,
+  edit,
+  M3DBCluster,
+  P,
+  podUids,
+  untilGreen,
+  untilSays,
+  UPDATE,
+} from "./cluster.js";
 import { leaveAsUpstream } from "./leftovers.js";
 
 const SAMPLES = ["simple-cluster", "m3db-local", "m3db-cluster", "m3db-cluster-per-zone-storageclass"];

@@ -2,8 +2,19 @@ import { Service, StatefulSet } from "rouse";
 import { conditionOf, exposeService } from "rouse/testing";
 import { expect } from "vitest";
 import { scenarios } from "../../support/scenarios.js";
-import { controllers, coordinatorFor, create, edit, green, groups, M3DBCluster, routesOf } from "./cluster.js";
-import { running, untilGreen, untilSays } from "./cluster.js";
+import {
+  controllers,
+  coordinatorFor,
+  create,
+  edit,
+  green,
+  groups,
+  M3DBCluster,
+  routesOf,
+  running,
+  untilGreen,
+  untilSays,
+} from "./cluster.js";
 import { story, untilDeleted } from "./story.js";
 
 const namespaces = (...names) => ({ namespaces: names.map((name) => ({ name, preset: "10s:2d" })) });

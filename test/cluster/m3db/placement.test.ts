@@ -2,9 +2,28 @@ import { Pod, StatefulSet } from "rouse";
 import { conditionOf, imageThat } from "rouse/testing";
 import { expect } from "vitest";
 import { scenarios } from "../../support/scenarios.js";
-import { annotate, BY_NAME, controllers, coordinatorFor, create, edit, getSet, green, groups } from "./cluster.js";
-import { images, IN_PROGRESS, M3DBCluster, routesOf, running, untilGreen, untilRolled } from "./cluster.js";
-import { untilSays, untilStatus, UPDATE, writesTo } from "./cluster.js";
+import {
+  annotate,
+  BY_NAME,
+  controllers,
+  coordinatorFor,
+  create,
+  edit,
+  getSet,
+  green,
+  groups,
+  images,
+  IN_PROGRESS,
+  M3DBCluster,
+  routesOf,
+  running,
+  untilGreen,
+  untilRolled,
+  untilSays,
+  untilStatus,
+  UPDATE,
+  writesTo,
+} from "./cluster.js";
 
 const replicas = async (rouse) => (await rouse.list(StatefulSet)).map(({ spec }) => spec.replicas);
 const scaledTo = (rouse) => [...new Set(writesTo(rouse, StatefulSet).flatMap(({ body }) => body.spec?.replicas ?? []))];

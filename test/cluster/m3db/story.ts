@@ -1,6 +1,18 @@
 import { eventually } from "rouse/testing";
-import { annotate, BY_NAME, controllers, edit, green, groups, hurry, images, M3DBCluster } from "./cluster.js";
-import { untilSays, untilStatus, UPDATE } from "./cluster.js";
+import {
+  annotate,
+  BY_NAME,
+  controllers,
+  edit,
+  green,
+  groups,
+  hurry,
+  images,
+  M3DBCluster,
+  untilSays,
+  untilStatus,
+  UPDATE,
+} from "./cluster.js";
 
 export async function untilDeleted(rouse) {
   await eventually("the cluster to go", async () => {

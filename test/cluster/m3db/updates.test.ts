@@ -2,8 +2,25 @@ import { Pod, StatefulSet } from "rouse";
 import { conditionOf, eventually, imageThat, setPodBehavior } from "rouse/testing";
 import { expect } from "vitest";
 import { scenarios } from "../../support/scenarios.js";
-import { annotate, controllers, create, edit, getSet, groups, imageOf, images, IN_PROGRESS, P } from "./cluster.js";
-import { podUids, REPAIR, running, untilRolled, untilSays, UPDATE, writesTo } from "./cluster.js";
+import {
+  annotate,
+  controllers,
+  create,
+  edit,
+  getSet,
+  groups,
+  imageOf,
+  images,
+  IN_PROGRESS,
+  P,
+  podUids,
+  REPAIR,
+  running,
+  untilRolled,
+  untilSays,
+  UPDATE,
+  writesTo,
+} from "./cluster.js";
 
 const BROKEN = imageThat("crash-loop");
 const podImages = async (rouse) => (await rouse.list(Pod)).map((pod) => pod.spec.containers[0].image);

@@ -1,9 +1,9 @@
 import { ConfigMap, defineController, defineResource, z } from "rouse";
 import { formatLines } from "../../../infra/cli/operate/output.js";
 import { scopeOf } from "../../../infra/cli/operate/scope.js";
-import { recordData } from "../../../infra/deploy/record.js";
 import { LEASES } from "../../../infra/forwarder/election.js";
-import { hostFunction } from "../../../shared/reconcile/hosted.js";
+import { recordData } from "../../../infra/install/record.js";
+import { hostFunction } from "../../../shared/pass/hosted.js";
 
 export const text = (lines) => formatLines(lines, false);
 

@@ -1,9 +1,9 @@
 import { ConfigMap, Secret } from "rouse";
 import { expect } from "vitest";
-import { relayApp } from "../../../shared/hosts/relay-app.js";
-import { silentLog } from "../../../shared/kube/log.js";
-import { newRelayKey } from "../../../shared/protocol/relay-key.js";
-import { hostFunction } from "../../../shared/reconcile/hosted.js";
+import { newRelayKey } from "../../../shared/delivery/relay/key.js";
+import { relayApp } from "../../../shared/delivery/relay/receive.js";
+import { hostFunction } from "../../../shared/pass/hosted.js";
+import { silentLog } from "../../../shared/runtime/log.js";
 import { findKey, KEY, relayTo } from "../../support/relay.js";
 import { scenarios } from "../../support/scenarios.js";
 import { configMap, createWidget, mirror, widgetController, widgetReceipt } from "../core/widget.js";

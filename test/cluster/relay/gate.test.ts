@@ -1,7 +1,7 @@
 import { ConfigMap, Event, Secret } from "rouse";
 import { expect } from "vitest";
+import { hostFunction } from "../../../shared/pass/hosted.js";
 import { formatReceipt } from "../../../shared/protocol/receipt.js";
-import { hostFunction } from "../../../shared/reconcile/hosted.js";
 import { relayTo, scripted } from "../../support/relay.js";
 import { scenarios } from "../../support/scenarios.js";
 import { Widget } from "../core/resources.js";

@@ -1,4 +1,4 @@
-import { pause } from "../../../shared/kube/clock.js";
+import { pause } from "../../../shared/runtime/clock.js";
 
 const NO_ANSWER = { code: 0, body: { message: "connection reset" } };
 

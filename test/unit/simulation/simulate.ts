@@ -1,10 +1,10 @@
 import { expect } from "vitest";
 import { startForwarder } from "../../../infra/forwarder/forwarder.js";
 import { DEFAULT_TUNING } from "../../../infra/forwarder/tuning.js";
-import { runPass } from "../../../shared/hosts/run-pass.js";
-import { silentLog } from "../../../shared/kube/log.js";
+import { hostFunction } from "../../../shared/pass/hosted.js";
+import { runPass } from "../../../shared/pass/run.js";
 import { receiptOf } from "../../../shared/protocol/receipt.js";
-import { hostFunction } from "../../../shared/reconcile/hosted.js";
+import { silentLog } from "../../../shared/runtime/log.js";
 import { chaosOf } from "./chaos.js";
 import { modelServer } from "./model-server.js";
 import { connectionTo } from "./network.js";

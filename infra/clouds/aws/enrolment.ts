@@ -1,0 +1,102 @@
+import { createPrivateKey, X509Certificate } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { text } from "node:stream/consumers";
+import { kubeconfigAccess, type KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
+import { ANY_SENDER, packPem, unpackPem, type ClusterEntry } from "../../../shared/registry/entries.js";
+import { decodeText, messageOf } from "../../../shared/runtime/text.js";
+
+/** What `rouse cluster add` is told. */
+export interface Enrolment extends KubeconfigOptions {
+  server?: string;
+  caFile?: string;
+  eks?: string;
+  region?: string;
+  tokenFile?: string;
+  certFile?: string;
+  keyFile?: string;
+  sender?: string[];
+  anySender?: boolean;
+}
+
+type Address = Pick<ClusterEntry, "server" | "ca" | "serverName">;
+
+async function read(flag: string, path: string): Promise<string> {
+  try {
+    return path === "-" ? await text(process.stdin) : decodeText(await readFile(path));
+  } catch (error) {
+    throw new Error(`cannot read ${flag}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+function packed(what: string, pem: string, parse: (pem: string) => unknown): string {
+  const blocks = packPem(pem);
+  try {
+    parse(unpackPem(blocks));
+    return blocks;
+  } catch (error) {
+    throw new Error(`${what} in PEM form`, { cause: error });
+  }
+}
+
+const certificates = (source: string, pem: string): string =>
+  packed(`${source} does not hold a certificate`, pem, (each) => new X509Certificate(each));
+
+async function addressOf({ server, caFile, ...flags }: Enrolment): Promise<Address> {
+  const ca = caFile ? certificates("--ca-file", await read("--ca-file", caFile)) : undefined;
+  if (server) return { server, ca };
+  const access = await kubeconfigAccess(flags);
+  const { tls = {}, agent } = await access.credentials(false);
+  if (agent) throw new Error(`the context "${access.context}" uses a proxy, which functions cannot; pass --server`);
+  if (tls.rejectUnauthorized === false && !ca) {
+    throw new Error(`the context "${access.context}" skips TLS verification, which functions do not; pass --ca-file`);
+  }
+  const own = (): string | undefined => (tls.ca ? certificates("the context's CA", String(tls.ca)) : undefined);
+  return { server: access.server, ca: ca ?? own(), serverName: tls.servername };
+}
+
+/** Never the kubeconfig's own: those are a person's, and usually an administrator's. */
+async function authOf(flags: Enrolment, server: string): Promise<ClusterEntry["auth"]> {
+  const { eks, tokenFile, certFile, keyFile } = flags;
+  if (eks) {
+    const region =
+      flags.region ?? /\.([-\w]+)\.(eks\.amazonaws\.com(\.cn)?|api\.aws)$/.exec(new URL(server).hostname)?.[1];
+    if (!region) throw new Error("the server's address does not tell the EKS cluster's region; pass --region");
+    return { type: "eks", name: eks, region };
+  }
+  if (tokenFile) {
+    const token = (await read("--token-file", tokenFile)).trim();
+    if (!/^[!-~]+$/.test(token)) throw new Error("--token-file must hold one token and nothing else");
+    return { type: "token", token };
+  }
+  if (!certFile || !keyFile) {
+    throw new Error("say how functions log in: --eks, --token-file, or --cert-file with --key-file");
+  }
+  const cert = certificates("--cert-file", await read("--cert-file", certFile));
+  const key = packed(
+    "--key-file does not hold an unencrypted key",
+    await read("--key-file", keyFile),
+    createPrivateKey,
+  );
+  if (!new X509Certificate(unpackPem(cert)).checkPrivateKey(createPrivateKey(unpackPem(key)))) {
+    throw new Error("--key-file is not the key of --cert-file");
+  }
+  return { type: "certificate", cert, key };
+}
+
+function sendersOf({ sender = [], anySender }: Enrolment): string[] {
+  if (anySender) return [ANY_SENDER];
+  if (sender.length > 0 && sender.every((id) => /^[A-Z0-9]+(:\S+)?$/.test(id))) return sender;
+  throw new Error(
+    "--sender must be the unique id of the forwarder's IAM role or user (aws iam get-role --role-name NAME --query Role.RoleId), unless you pass --any-sender",
+  );
+}
+
+export async function entryFor(flags: Enrolment): Promise<ClusterEntry> {
+  const senders = sendersOf(flags);
+  const address = await addressOf(flags);
+  const url = URL.canParse(address.server) ? new URL(address.server) : undefined;
+  if (url?.protocol !== "https:" || url.username || url.password) {
+    throw new Error("the server's address must be an https:// URL with no user name or password");
+  }
+  return { v: 1, ...address, auth: await authOf(flags, address.server), senders };
+}

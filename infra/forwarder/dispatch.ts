@@ -1,0 +1,71 @@
+import type { Delivery } from "../../shared/delivery/delivery.js";
+
+export interface Sender {
+  /** Its turn has come. It calls `release` when its hint is answered or given up on; a second call does nothing. */
+  send(delivery: Delivery, release: () => void): void;
+}
+
+/** When both kinds wait, one hint in this many is routine. */
+const ROUTINE_TURN = 5;
+/** Routine hints leave most of the capacity free, so that an edit never queues behind a resync. */
+const ROUTINE_SHARE = 1 / 4;
+
+/** One function's queue. Each function has its own, so one that fails holds up no other. */
+export class Lane {
+  readonly #delivery: Delivery;
+  readonly #fresh = new Set<Sender>();
+  readonly #routine = new Set<Sender>();
+  #running = 0;
+  #routineRunning = 0;
+  #freshInARow = 0;
+  #pumping = false;
+
+  constructor(delivery: Delivery) {
+    this.#delivery = delivery;
+  }
+
+  /** Keeps its place if it is already waiting with the same urgency. */
+  enter(sender: Sender, fresh: boolean): void {
+    (fresh ? this.#routine : this.#fresh).delete(sender);
+    (fresh ? this.#fresh : this.#routine).add(sender);
+    this.#pump();
+  }
+
+  leave(sender: Sender): void {
+    this.#fresh.delete(sender);
+    this.#routine.delete(sender);
+  }
+
+  clear(): void {
+    this.#fresh.clear();
+    this.#routine.clear();
+  }
+
+  #pump(): void {
+    if (this.#pumping) return;
+    this.#pumping = true;
+    while (this.#running < this.#delivery.capacity) {
+      const routineMay = this.#routine.size > 0 && this.#routineRunning < this.#delivery.capacity * ROUTINE_SHARE;
+      const routine = routineMay && (this.#fresh.size === 0 || this.#freshInARow >= ROUTINE_TURN - 1);
+      const [sender] = routine ? this.#routine : this.#fresh;
+      if (!sender) break;
+      this.leave(sender);
+      this.#freshInARow = routine ? 0 : this.#freshInARow + 1;
+      this.#start(sender, routine);
+    }
+    this.#pumping = false;
+  }
+
+  #start(sender: Sender, routine: boolean): void {
+    let released = false;
+    this.#running++;
+    if (routine) this.#routineRunning++;
+    sender.send(this.#delivery, () => {
+      if (released) return;
+      released = true;
+      this.#running--;
+      if (routine) this.#routineRunning--;
+      this.#pump();
+    });
+  }
+}

@@ -1,0 +1,111 @@
+import { objectKey, type KubeObject } from "../../shared/kube/object.js";
+import { resourceName, type Selection } from "../../shared/kube/transport.js";
+import { listAndWatch, type WatchSink } from "../../shared/kube/watch.js";
+import type { Source } from "../../shared/protocol/description.js";
+import { needsOnlyMetadata } from "../../shared/protocol/fingerprint.js";
+import { selectionOf } from "../../shared/protocol/permission.js";
+import { canonicalJson } from "../../shared/runtime/json.js";
+import type { Runtime } from "./runtime.js";
+
+/** Holds something for each object that a feed delivers, by `namespace/name`. */
+export interface Subscriber {
+  put(object: KubeObject): void;
+  remove(key: string): void;
+  keys(): Iterable<string>;
+}
+
+const COMPLAIN_EVERY_MS = 60_000;
+
+/** One watch, shared by every subscriber to its kind and scope. */
+export class Feed {
+  readonly #runtime: Runtime;
+  readonly #subscribers = new Set<Subscriber>();
+  readonly #selection: Selection;
+  readonly #markSynced: () => void;
+  #complaint = { cause: "", at: -Infinity };
+  #installed = true;
+  /** Resolves after the first whole list. */
+  readonly synced: Promise<void>;
+  /** When the server was last heard from; `undefined` before the first list. */
+  progressAt: number | undefined;
+
+  constructor(runtime: Runtime, selection: Selection) {
+    this.#runtime = runtime;
+    this.#selection = { ...selection, metadataOnly: true };
+    let markSynced = (): void => {};
+    this.synced = new Promise((resolve) => (markSynced = resolve));
+    this.#markSynced = markSynced;
+  }
+
+  get name(): string {
+    const { resource, namespace } = this.#selection;
+    return resourceName(resource) + (namespace ? ` in ${namespace}` : "");
+  }
+
+  add(source: Source, subscriber: Subscriber): void {
+    this.#selection.metadataOnly &&= needsOnlyMetadata(source);
+    this.#subscribers.add(subscriber);
+  }
+
+  run(): Promise<void> {
+    const { connection, clock, random, signal, tuning } = this.#runtime;
+    const sink: WatchSink = {
+      put: (object) => this.#subscribers.forEach((subscriber) => subscriber.put(object)),
+      remove: (object) => this.#subscribers.forEach((subscriber) => subscriber.remove(objectKey(object.metadata))),
+      listed: (keys, installed) => this.#listed(keys, installed),
+      progressed: () => (this.progressAt = clock.now()),
+      failed: (cause, code) => this.#failed(cause, code),
+    };
+    return listAndWatch(connection, this.#selection, sink, { ...tuning, clock, random, signal });
+  }
+
+  #listed(present: ReadonlySet<string>, installed: boolean): void {
+    const { log, counters } = this.#runtime;
+    const prefix = this.#selection.namespace ? `${this.#selection.namespace}/` : "";
+    for (const subscriber of this.#subscribers) {
+      for (const key of subscriber.keys()) if (key.startsWith(prefix) && !present.has(key)) subscriber.remove(key);
+    }
+    if (installed !== this.#installed) {
+      log.info(installed ? "a kind is now installed" : "a kind is not installed, and counts as empty", {
+        watch: this.name,
+      });
+    }
+    if (installed && this.progressAt !== undefined) counters.relists++;
+    this.#installed = installed;
+    this.#markSynced();
+  }
+
+  #failed(cause: string, code: number): void {
+    const { clock, log, signal } = this.#runtime;
+    if (signal.aborted || (cause === this.#complaint.cause && clock.now() - this.#complaint.at < COMPLAIN_EVERY_MS))
+      return;
+    this.#complaint = { cause, at: clock.now() };
+    const fix = code === 403 ? "grant the forwarder list and watch on it" : undefined;
+    log.warn("a watch failed, and will be tried again", { watch: this.name, error: cause, fix });
+  }
+}
+
+export class Feeds {
+  readonly #runtime: Runtime;
+  readonly #feeds = new Map<string, Feed>();
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+  }
+
+  get all(): Feed[] {
+    return [...this.#feeds.values()];
+  }
+
+  /** Call before any feed runs. `undefined` stands for every namespace. */
+  subscribe(source: Source, namespaces: readonly (string | undefined)[], subscriber: Subscriber): Feed[] {
+    return namespaces.map((namespace) => {
+      const selection = selectionOf(source, namespace);
+      const key = canonicalJson(selection);
+      const feed = this.#feeds.get(key) ?? new Feed(this.#runtime, selection);
+      this.#feeds.set(key, feed);
+      feed.add(source, subscriber);
+      return feed;
+    });
+  }
+}

@@ -1,0 +1,51 @@
+import { randomUUID } from "node:crypto";
+import { existsSync } from "node:fs";
+import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { installManifests } from "./install.js";
+import type { Install, Values } from "./shape.js";
+import { toYaml } from "./yaml.js";
+
+const MARK = "# Written by rouse render, which overwrites it.\n";
+const SWITCHES: Record<string, string | undefined> = { namespace: "createNamespace", crds: "installCrds" };
+
+/** A chart's files by path. With its default values it yields exactly `installManifests(install, values)`. */
+export function chartFiles(install: Install, values: Values, version: string): Record<string, string> {
+  const token = `x${randomUUID()}`;
+  const placeholders = Object.fromEntries(Object.keys(values).map((name) => [name, `${token}.${name}`]));
+  const template = (manifests: readonly object[]): string =>
+    toYaml(manifests)
+      // Braces in a CRD's description or a URL must stay text.
+      .replaceAll("{{", '{{ "{{" }}')
+      .replace(new RegExp(`${token}\\.(\\w+)`, "g"), "{{ toJson .Values.$1 }}");
+
+  // CRDs are templates, since Helm never upgrades what is in crds/.
+  const templates = Object.entries(installManifests(install, { ...values, ...placeholders })).map(
+    ([name, manifests]) => {
+      const text = template(manifests);
+      const condition = SWITCHES[name];
+      return [`templates/${name}.yaml`, condition ? `{{- if .Values.${condition} }}\n${text}{{- end }}\n` : text];
+    },
+  );
+  const description = `Rouse (${install.delivery}) for ${install.descriptions.map(({ name }) => name).join(", ")}`;
+  const chart = { apiVersion: "v2", name: "rouse", description, type: "application", version, appVersion: version };
+  const plain = (document: object): string => MARK + toYaml([document]).replace("---\n", "");
+  return {
+    "Chart.yaml": plain(chart),
+    "values.yaml": plain({ ...values, createNamespace: true, installCrds: true }),
+    ...Object.fromEntries(templates),
+  };
+}
+
+/** Writes into a folder that is new, empty, or holds an earlier render. Other files in it stay. */
+export async function writeChart(folder: string, files: Record<string, string>): Promise<void> {
+  const entries = existsSync(folder) ? await readdir(folder) : [];
+  const chart = entries.includes("Chart.yaml") ? await readFile(join(folder, "Chart.yaml"), "utf8") : "";
+  if (entries.some((name) => !name.startsWith(".")) && !chart.includes(MARK.trim())) {
+    throw new Error(`${folder} holds files that "rouse render" did not write; give --helm a new or empty folder`);
+  }
+  for (const [path, text] of Object.entries(files)) {
+    await mkdir(dirname(join(folder, path)), { recursive: true });
+    await writeFile(join(folder, path), text);
+  }
+}

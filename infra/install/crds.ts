@@ -1,0 +1,55 @@
+import { isDeepStrictEqual } from "node:util";
+import { bodyOf } from "../../shared/kube/errors.js";
+import type { KubeObject } from "../../shared/kube/object.js";
+import type { Call, Resource, Transport } from "../../shared/kube/transport.js";
+import type { HostedFunction } from "../../shared/pass/hosted.js";
+import { pause, systemClock } from "../../shared/runtime/clock.js";
+import { crdFor, type CustomResourceDefinition } from "../../shared/schema/crd.js";
+
+export const CRDS: Resource = { group: "apiextensions.k8s.io", version: "v1", plural: "customresourcedefinitions" };
+
+const MANAGED_BY = "app.kubernetes.io/managed-by";
+const SERVED_WITHIN_MS = 60_000;
+
+/** Deleting a CRD deletes its objects and all that they own, so these tell Argo CD, Flux and Helm never to. */
+export const NEVER_PRUNE = {
+  "argocd.argoproj.io/sync-options": "Prune=false,Delete=false,ServerSideApply=true",
+  "kustomize.toolkit.fluxcd.io/prune": "disabled",
+  "helm.sh/resource-policy": "keep",
+};
+
+export function crdsOf(functions: readonly Pick<HostedFunction, "resources">[]): CustomResourceDefinition[] {
+  const unique = new Map<string, CustomResourceDefinition>();
+  for (const crd of functions.flatMap(({ resources }) => resources.map(crdFor))) {
+    const { name } = crd.metadata;
+    if (!isDeepStrictEqual(unique.get(name) ?? crd, crd))
+      throw new Error(`the resource ${name} is defined twice, and differently; define it once and import it`);
+    unique.set(name, crd);
+  }
+  return [...unique.values()]
+    .map((crd) => ({ ...crd, metadata: { ...crd.metadata, annotations: NEVER_PRUNE } }))
+    .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+}
+
+export async function untilServed(transport: Transport, resource: Resource): Promise<void> {
+  const call: Call = { verb: "list", resource, limit: 1, metadataOnly: true };
+  for (const ends = Date.now() + SERVED_WITHIN_MS; ; await pause(systemClock, 50)) {
+    const reply = await transport.call(call);
+    // An account that may install CRDs but not list everywhere cannot tell. The forwarder probes for itself.
+    if (reply.code === 403) return;
+    if (reply.code !== 404 || Date.now() > ends) return bodyOf(call, reply);
+  }
+}
+
+/** Installs or updates a CRD, and waits until it is served. One that Rouse did not install is `kept` as it is. */
+export async function installCrd(transport: Transport, crd: CustomResourceDefinition): Promise<"installed" | "kept"> {
+  const target = { resource: CRDS, name: crd.metadata.name };
+  const read: Call = { verb: "get", ...target };
+  const reply = await transport.call(read);
+  if (reply.code !== 404 && bodyOf<KubeObject>(read, reply).metadata.labels?.[MANAGED_BY] !== "rouse") return "kept";
+  const write: Call = { verb: "apply", ...target, body: crd };
+  bodyOf(write, await transport.call(write));
+  const { group, names, versions } = crd.spec;
+  await untilServed(transport, { group, version: versions[0].name, plural: names.plural });
+  return "installed";
+}

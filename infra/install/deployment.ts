@@ -1,0 +1,130 @@
+import { digest } from "../../shared/protocol/fingerprint.js";
+import { INSTALL } from "./names.js";
+import { NODE_FLAGS } from "./node-flags.js";
+import { descriptionKey, recordData } from "./record.js";
+import type { Install, Manifest, Values } from "./shape.js";
+
+const PORT = 8080;
+const USER = 65532;
+const DESCRIPTIONS = "/etc/rouse/descriptions";
+const RELAY_KEY = "/etc/rouse/relay";
+const AUTHORITIES = "/etc/rouse/ca";
+const AWS_TOKEN = "/var/run/secrets/rouse.dev/aws";
+
+interface Mount {
+  name: string;
+  mountPath: string;
+  source: object;
+}
+
+function deliveryArguments({ delivery, descriptions, urlOf, allowInsecure }: Install): string[] {
+  if (delivery === "local") return ["run", `--functions=${descriptions.map(({ name }) => name).join()}`];
+  return [
+    "forward",
+    ...descriptions.map((description) => `--description=${DESCRIPTIONS}/${descriptionKey(description)}`),
+    ...descriptions.map(({ name }) => `--${delivery === "sqs" ? "queue" : "relay"}-url=${name}=${urlOf(name)}`),
+    ...(delivery === "relay" ? [`--relay-key-file=${RELAY_KEY}/${INSTALL.relayKeyField}`] : []),
+    ...(allowInsecure ? ["--allow-insecure"] : []),
+  ];
+}
+
+/** The kubelet would expand `$(NAME)`. */
+const literal = (text: string): string => text.replaceAll("$", "$$$$");
+
+function argumentsOf(install: Install): string[] {
+  return [
+    ...deliveryArguments(install),
+    `--cluster=${install.cluster}`,
+    ...(install.served.length > 0 ? [`--namespace=${install.served.join()}`] : []),
+    "--leader-elect",
+    `--install-namespace=${install.namespace}`,
+    `--listen=:${PORT}`,
+  ].map(literal);
+}
+
+function environmentOf({ awsRoleArn, caConfigMap, delivery }: Install): { name: string; value: string }[] {
+  const webIdentity = awsRoleArn && { AWS_ROLE_ARN: awsRoleArn, AWS_WEB_IDENTITY_TOKEN_FILE: `${AWS_TOKEN}/token` };
+  const trust = caConfigMap && { NODE_EXTRA_CA_CERTS: `${AUTHORITIES}/ca.crt` };
+  const variables = { NODE_OPTIONS: NODE_FLAGS[delivery].join(" "), ...webIdentity, ...trust };
+  return Object.entries(variables).map(([name, value]) => ({ name, value: literal(value) }));
+}
+
+function mountsOf({ delivery, awsRoleArn, caConfigMap }: Install): Mount[] {
+  const mounts: Mount[] = [];
+  const add = (name: string, mountPath: string, source: object): number => mounts.push({ name, mountPath, source });
+  if (delivery !== "local") add("descriptions", DESCRIPTIONS, { configMap: { name: INSTALL.configMap } });
+  // The whole Secret, as the kubelet does not update a file that is mounted alone.
+  if (delivery === "relay") add("relay-key", RELAY_KEY, { secret: { secretName: INSTALL.relayKeySecret } });
+  // Naming the key makes the kubelet report a ConfigMap without it, where Node would only warn.
+  if (caConfigMap)
+    add("ca", AUTHORITIES, { configMap: { name: caConfigMap, items: [{ key: "ca.crt", path: "ca.crt" }] } });
+  if (awsRoleArn) {
+    const serviceAccountToken = { audience: "sts.amazonaws.com", expirationSeconds: 3600, path: "token" };
+    add("aws-token", AWS_TOKEN, { projected: { sources: [{ serviceAccountToken }] } });
+  }
+  return mounts;
+}
+
+const probe = (path: string, periodSeconds: number, failureThreshold: number): object => ({
+  httpGet: { path, port: "metrics" },
+  periodSeconds,
+  timeoutSeconds: 5,
+  failureThreshold,
+});
+
+/** `labels` go on the pods too. */
+export function deploymentFor(install: Install, values: Values, labels: Record<string, string>): Manifest {
+  const mounts = mountsOf(install);
+  const selector = { matchLabels: { "app.kubernetes.io/name": "rouse", [INSTALL.label]: install.namespace } };
+  const container = {
+    name: "rouse",
+    image: values.image,
+    args: argumentsOf(install),
+    env: environmentOf(install),
+    envFrom: [{ secretRef: { name: INSTALL.settingsSecret, optional: true } }],
+    ports: [{ name: "metrics", containerPort: PORT, protocol: "TCP" }],
+    startupProbe: probe("/healthz", 2, 90),
+    livenessProbe: probe("/healthz", 20, 3),
+    readinessProbe: probe("/readyz", 10, 3),
+    resources: values.resources,
+    securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    volumeMounts: mounts.map(({ name, mountPath }) => ({ name, mountPath, readOnly: true })),
+  };
+  const pod = {
+    serviceAccountName: INSTALL.forwarderAccount,
+    // A Service's name must not become a setting.
+    enableServiceLinks: false,
+    securityContext: {
+      runAsNonRoot: true,
+      runAsUser: USER,
+      runAsGroup: USER,
+      seccompProfile: { type: "RuntimeDefault" },
+    },
+    imagePullSecrets: values.imagePullSecrets,
+    nodeSelector: values.nodeSelector,
+    tolerations: values.tolerations,
+    topologySpreadConstraints: [
+      {
+        maxSkew: 1,
+        topologyKey: "kubernetes.io/hostname",
+        whenUnsatisfiable: "ScheduleAnyway",
+        labelSelector: selector,
+      },
+    ],
+    containers: [container],
+    volumes: mounts.map(({ name, source }) => ({ name, ...source })),
+  };
+  const annotations = {
+    // Descriptions are read once, so a new one has to roll the pods.
+    "rouse.dev/install-digest": digest(JSON.stringify(recordData(install))),
+    "prometheus.io/scrape": "true",
+    "prometheus.io/port": String(PORT),
+  };
+  return {
+    apiVersion: "apps/v1",
+    kind: "Deployment",
+    metadata: { name: INSTALL.deployment, namespace: install.namespace, labels },
+    spec: { replicas: values.replicas, selector, template: { metadata: { labels, annotations }, spec: pod } },
+  };
+}

@@ -1,0 +1,81 @@
+import { NEVER_PRUNE } from "./crds.js";
+import { deploymentFor } from "./deployment.js";
+import { INSTALL, type DeliveryName } from "./names.js";
+import { electionGrant, grantsFor, rbacManifests, type Identity } from "./rbac.js";
+import { recordData } from "./record.js";
+import type { Install, Manifest, Values } from "./shape.js";
+
+export function defaultValues(delivery: DeliveryName, memoryMiB?: number): Omit<Values, "image" | "replicas"> {
+  const [usual, most] = delivery === "local" ? [128, 512] : [96, 256];
+  const limit = memoryMiB ?? most;
+  // As the API server would store it, or a GitOps tool could see a difference.
+  const quantity = (mib: number): string => (mib % 1024 === 0 ? `${mib / 1024}Gi` : `${mib}Mi`);
+  return {
+    resources: {
+      requests: { cpu: "20m", memory: quantity(Math.min(usual, limit)) },
+      limits: { cpu: "1", memory: quantity(limit) },
+    },
+    serviceAccountAnnotations: {},
+    imagePullSecrets: [],
+    nodeSelector: {},
+    tolerations: [],
+  };
+}
+
+function rbacFor({ namespace, delivery, descriptions, served, ...install }: Install): Manifest[] {
+  const account = (name: string): object => ({ kind: "ServiceAccount", name, namespace });
+  const outsiders = (kind: string, names: readonly string[] = []): object[] =>
+    names.map((name) => ({ apiGroup: "rbac.authorization.k8s.io", kind, name }));
+  const forwarder = [account(INSTALL.forwarderAccount)];
+  const remote = [
+    account(INSTALL.functionAccount),
+    ...outsiders("User", install.functionUsers),
+    ...outsiders("Group", install.functionGroups),
+  ];
+  // Named after the namespace, so that two installs do not share a ClusterRole.
+  const role = (identity: Identity, subjects: object[]): Manifest[] =>
+    rbacManifests(`${namespace}:rouse-${identity}`, grantsFor(descriptions, [identity], served), subjects);
+  return [
+    ...rbacManifests(`${namespace}:rouse-election`, [electionGrant(namespace)], forwarder),
+    ...role("forwarder", forwarder),
+    ...role("function", delivery === "sqs" ? remote : forwarder),
+  ];
+}
+
+function accountsFor({ namespace, delivery, functionToken }: Install, values: Values): Manifest[] {
+  const object = (kind: string, name: string, annotations?: unknown): Manifest => ({
+    apiVersion: "v1",
+    kind,
+    metadata: { name, namespace, annotations },
+  });
+  const accounts = [object("ServiceAccount", INSTALL.forwarderAccount, values.serviceAccountAnnotations)];
+  if (delivery !== "sqs") return accounts;
+  accounts.push({ ...object("ServiceAccount", INSTALL.functionAccount), automountServiceAccountToken: false });
+  // Rendered empty: Kubernetes fills it in.
+  const token = object("Secret", INSTALL.functionToken, {
+    "kubernetes.io/service-account.name": INSTALL.functionAccount,
+  });
+  return functionToken ? [...accounts, { ...token, type: "kubernetes.io/service-account-token" }] : accounts;
+}
+
+/** An install's objects in groups, in the order in which to apply them. */
+export function installManifests(
+  install: Install,
+  values: Values,
+): Record<"namespace" | "crds" | "rbac" | "forwarder", readonly object[]> {
+  const { namespace } = install;
+  const labels = { "app.kubernetes.io/name": "rouse", [INSTALL.label]: namespace };
+  const labelled = (manifest: Manifest): Manifest => ({ ...manifest, metadata: { ...manifest.metadata, labels } });
+  const home = { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace, annotations: NEVER_PRUNE } };
+  const metadata = { name: INSTALL.configMap, namespace, labels };
+  return {
+    // Any other namespace is the user's, and deleting what was rendered must not take it along.
+    namespace: namespace === INSTALL.namespace ? [home] : [],
+    crds: install.crds,
+    rbac: [...accountsFor(install, values), ...rbacFor(install)].map(labelled),
+    forwarder: [
+      { apiVersion: "v1", kind: "ConfigMap", metadata, data: recordData(install) },
+      deploymentFor(install, values, labels),
+    ],
+  };
+}

@@ -1,0 +1,44 @@
+import * as z from "zod/mini";
+import { bodyOf } from "../../shared/kube/errors.js";
+import type { Call, Transport } from "../../shared/kube/transport.js";
+import { parseDescription, type FunctionDescription } from "../../shared/protocol/description.js";
+import { messageOf } from "../../shared/runtime/text.js";
+import { DELIVERIES, INSTALL } from "./names.js";
+
+const CONFIG_MAPS = { group: "", version: "v1", plural: "configmaps" };
+const SUMMARY_KEY = "install.json";
+const DESCRIPTION_SUFFIX = ".description.json";
+
+const summarySchema = z.object({ cluster: z.string(), delivery: z.enum(DELIVERIES), served: z.array(z.string()) });
+
+/** What an install's ConfigMap says of it. `served` is empty when every namespace is. */
+export interface InstallRecord extends z.infer<typeof summarySchema> {
+  descriptions: readonly FunctionDescription[];
+}
+
+export const descriptionKey = ({ name }: FunctionDescription): string => name + DESCRIPTION_SUFFIX;
+
+export function recordData({ cluster, delivery, served, descriptions }: InstallRecord): Record<string, string> {
+  const text = (value: object): string => `${JSON.stringify(value, undefined, 2)}\n`;
+  return {
+    [SUMMARY_KEY]: text({ cluster, delivery, served }),
+    ...Object.fromEntries(descriptions.map((description) => [descriptionKey(description), text(description)])),
+  };
+}
+
+/** `undefined` when Rouse is not installed in `namespace`. */
+export async function readInstall(transport: Transport, namespace: string): Promise<InstallRecord | undefined> {
+  const call: Call = { verb: "get", resource: CONFIG_MAPS, namespace, name: INSTALL.configMap };
+  const reply = await transport.call(call);
+  if (reply.code === 404) return undefined;
+  const { data = {} } = bodyOf<{ data?: Record<string, string> }>(call, reply);
+  try {
+    const summary = summarySchema.safeParse(JSON.parse(data[SUMMARY_KEY] ?? "{}")).data;
+    if (!summary) throw new Error(`${SUMMARY_KEY} is missing or incomplete`);
+    const texts = Object.entries(data).filter(([key]) => key.endsWith(DESCRIPTION_SUFFIX));
+    return { ...summary, descriptions: texts.map(([, text]) => parseDescription(JSON.parse(text))) };
+  } catch (cause) {
+    const where = `${namespace}/${INSTALL.configMap}`;
+    throw new Error(`cannot read the ConfigMap ${where}: ${messageOf(cause)}; apply "rouse render" again`, { cause });
+  }
+}

@@ -1,0 +1,39 @@
+import type { InstallRecord } from "./record.js";
+
+export interface Manifest {
+  apiVersion: string;
+  kind: string;
+  metadata: { name: string; namespace?: string; labels?: Record<string, string>; annotations?: unknown };
+  automountServiceAccountToken?: boolean;
+  type?: string;
+  spec?: object;
+}
+
+/** All that is fixed when an install is rendered. */
+export interface Install extends InstallRecord {
+  namespace: string;
+  crds: readonly object[];
+  /** A function's queue or relay URL. Not called for `local`. */
+  urlOf(name: string): string;
+  allowInsecure?: boolean;
+  /** A ConfigMap of the user's, whose `ca.crt` holds more authorities to trust. */
+  caConfigMap?: string;
+  /** The role that the forwarder assumes with its service account's token. */
+  awsRoleArn?: string;
+  /** For `sqs`: who else acts as the function, and whether Kubernetes should issue it a lasting token. */
+  functionUsers?: readonly string[];
+  functionGroups?: readonly string[];
+  functionToken?: boolean;
+}
+
+/** What a chart leaves open. Each goes into the manifests unread, so a chart can pass a placeholder. */
+export type Values = Record<
+  | "image"
+  | "replicas"
+  | "resources"
+  | "serviceAccountAnnotations"
+  | "imagePullSecrets"
+  | "nodeSelector"
+  | "tolerations",
+  unknown
+>;

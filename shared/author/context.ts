@@ -1,0 +1,150 @@
+import type { AnyKind, Live, Manifest, Written } from "../kube/kind.js";
+import type { KubeObject, Labels } from "../kube/object.js";
+import type { LabelSelector } from "../kube/selector.js";
+import type { ServiceCall } from "../kube/transport.js";
+import type { Log } from "../runtime/log.js";
+import type { CustomResource, StatusOf } from "../schema/resource.js";
+
+export interface InNamespace {
+  /** The primary's, or the one that the kind was declared `.in()`, unless given. */
+  namespace?: string;
+}
+
+export interface ListOptions extends InNamespace {
+  labels?: Labels;
+  selector?: LabelSelector;
+}
+
+export interface PeekOptions extends ListOptions {
+  /** A field selector, such as `{ "involvedObject.uid": uid }`. */
+  fields?: Record<string, string>;
+}
+
+export interface EnsureOptions<Child = KubeObject> {
+  /** Set no owner reference, so that the object outlives its primary and is never pruned. */
+  retain?: boolean;
+  /** Whether to take an existing object that has no owner and lacks this primary's identity labels. */
+  adopt?: (live: Child) => boolean;
+}
+
+export interface ApplyOptions<Child = KubeObject> extends EnsureOptions<Child> {
+  /** Paths that keep their live value (or absence) once the object exists. Leaving a field out would reset it. */
+  preserve?: readonly string[];
+}
+
+export type MergePatch<T> = T extends readonly unknown[]
+  ? T
+  : T extends object
+    ? { [Key in keyof T]?: MergePatch<T[Key]> | null }
+    : T;
+
+export interface JsonPatchOperation {
+  op: "add" | "remove" | "replace" | "test";
+  path: string;
+  value?: unknown;
+}
+
+export interface ServiceRequest
+  extends InNamespace, Pick<ServiceCall, "port" | "scheme" | "path" | "query" | "headers"> {
+  method?: ServiceCall["method"];
+  /** Sent as JSON. */
+  json?: unknown;
+  body?: string;
+  /** How long the Service may stay silent: 10 s unless given. */
+  timeoutMs?: number;
+}
+
+export interface ServiceResponse {
+  /** The Service's, or the API server's own (such as 503) when no pod is behind it. */
+  status: number;
+  ok: boolean;
+  text: string;
+  json(): unknown;
+}
+
+/** What `ctx.wait` returns, for `return ctx.wait(…)`. */
+export interface Waiting {
+  readonly waiting: true;
+}
+
+/**
+ * All that a pass may touch. Reading an object subscribes to it: when it changes, appears or goes, another pass runs.
+ * A pass must be deterministic given its reads, `now`, `random` and `step`, because the relay replays it.
+ */
+export interface Context<
+  Primary extends CustomResource = CustomResource,
+  Declared extends AnyKind = AnyKind,
+  Config = unknown,
+  Owned extends AnyKind = AnyKind,
+> {
+  /** Reads one object, live. `undefined` if it is absent, or its kind is not installed. */
+  get<K extends Declared>(kind: K, name: string, options?: InNamespace): Promise<Live<K> | undefined>;
+  /** Lists, live and sorted by name. The API server scans the namespace for labels, so prefer `get`. */
+  list<K extends Declared>(kind: K, options?: ListOptions): Promise<Live<K>[]>;
+
+  /**
+   * Makes a child match the manifest by server-side apply, and returns the live object. The write is guarded by the
+   * version that this pass last read, and skipped when it provably changes nothing or the child is terminating.
+   * Throws if the object exists and belongs to someone else.
+   */
+  apply<M extends Manifest<Owned>>(manifest: M, options?: ApplyOptions<Written<M>>): Promise<Written<M>>;
+  /** Creates a child if it is absent, and never overwrites one: for Pods, Jobs and generated Secrets. */
+  ensure<M extends Manifest<Owned>>(manifest: M, options?: EnsureOptions<Written<M>>): Promise<Written<M>>;
+  /**
+   * Patches the primary, a child, or an object of a kind in `patches`, guarded by the version that was read. Takes a
+   * merge patch, or an array for a JSON patch. Changing the primary's spec implies `again()`.
+   */
+  patch<T extends KubeObject>(
+    object: T,
+    changes: MergePatch<Omit<T, "status">> | readonly JsonPatchOperation[],
+  ): Promise<T>;
+  /** Deletes a child, or an object of a kind in `deletes`, guarded by its uid. Its dependents go in the background. */
+  delete(object: KubeObject, options?: { gracePeriodSeconds?: number }): Promise<void>;
+  /** Spares a child from `prune` without writing to it. */
+  keep(child: KubeObject): void;
+  /**
+   * Deletes the children of this kind that the pass has not applied, ensured or kept. It looks among objects with the
+   * primary's identity labels, or with `labels` if given, and touches only those that the primary controls.
+   */
+  prune(kind: Owned, options?: InNamespace & { labels?: Labels }): Promise<void>;
+
+  /** Reads without subscribing, for what cannot or should not be watched. Pair it with `wakeAt`. */
+  peek<K extends Declared>(kind: K, name: string, options?: InNamespace): Promise<Live<K> | undefined>;
+  peek<K extends Declared>(kind: K, options?: PeekOptions): Promise<Live<K>[]>;
+  /** HTTP to a Service in `services`, through the API server's proxy. Throws only when no answer comes. */
+  service(name: string, request: ServiceRequest): Promise<ServiceResponse>;
+
+  /** Asks for a pass at this time, even if nothing changes. The earliest request wins. */
+  wakeAt(time: Date): void;
+  wakeIn(ms: number): void;
+  /** Asks for another pass at once, for the next step of a state machine. */
+  again(): void;
+
+  /** The one clock reading of this pass. */
+  readonly now: Date;
+  /** Secret random bytes: the same for one `name` throughout a pass, and new in the next. Store them with `ensure`. */
+  random(name: string, bytes?: number): Buffer;
+  /**
+   * Runs an effect outside the cluster, once in a pass but again in later ones, so it must be idempotent. It returns
+   * JSON, and makes no `ctx` calls of its own. On the relay, an error that it throws keeps its name, message and
+   * scalar fields, but not its class.
+   */
+  step<T>(name: string, effect: () => T | Promise<T>): Promise<T>;
+
+  /** Starts as the stored status. It is written when the pass ends, after a failure too. */
+  readonly status: StatusOf<Primary>;
+  /** Sets a condition. One that a completed pass does not set is removed. `Ready` is derived from the rest unless set. */
+  condition(type: string, status: boolean | "Unknown", reason?: string, message?: string): void;
+  /** Sets a condition to False, and marks the pass as waiting. It is no failure: what was read wakes the next pass. */
+  wait(type: string, reason: string, message: string): Waiting;
+  /** Records an Event on the primary when the pass ends. */
+  event(reason: string, message: string, type?: "Normal" | "Warning"): void;
+
+  /** Paths in the primary's spec that its schema does not know, such as `spec.imgae`. */
+  readonly unknownFields: readonly string[];
+  readonly cluster: string;
+  readonly config: Config;
+  /** Aborts when the pass must stop. Hand it to `fetch` inside a `step`. */
+  readonly signal: AbortSignal;
+  readonly log: Log;
+}

@@ -1,0 +1,98 @@
+import type { AnyKind } from "../kube/kind.js";
+import { checkName, type ControllerDescription, type Source, type Verb } from "../protocol/description.js";
+import { canonicalJson } from "../runtime/json.js";
+import { isCustomResource } from "../schema/resource.js";
+import type { ControllerOptions } from "./options.js";
+
+const DEFAULT_RESYNC_MS = 10 * 60 * 60_000;
+
+const VERBS = {
+  owns: ["get", "list", "create", "apply", "patch", "delete"],
+  reads: ["get", "list"],
+  patches: ["get", "list", "patch"],
+  deletes: ["get", "list", "delete"],
+  peeks: ["get", "list"],
+  services: ["service"],
+} satisfies Record<string, Verb[]>;
+
+type Role = keyof typeof VERBS;
+
+interface Declaration {
+  kind: AnyKind;
+  role: Role;
+}
+
+export function declarationsOf(options: ControllerOptions): Declaration[] {
+  const roles: Role[] = ["owns", "reads", "patches", "deletes", "peeks", "services"];
+  return roles.flatMap((role) => {
+    const kinds = options[role] ?? [];
+    if (typeof kinds.map !== "function") throw new Error(`${options.name}: "${role}" must be an array of kinds`);
+    return kinds.map((kind) => {
+      if (!kind?.resource)
+        throw new Error(`${options.name}: something in "${role}" is not a kind; is there an import cycle?`);
+      if (role === "services" && (kind.kind !== "Service" || kind.narrowing.labels)) {
+        throw new Error(`${options.name}: "services" takes only Service, narrowed by namespace or name`);
+      }
+      return { kind, role };
+    });
+  });
+}
+
+function sourceOf(kind: AnyKind, id: string, verbs: Verb[], tracked: boolean): Source {
+  const { namespace, name, labels } = kind.narrowing;
+  const { resource, namespaced, builtin } = kind;
+  return { id, kind: kind.kind, resource, namespaced, builtin, namespace, name, labels, tracked, verbs };
+}
+
+/** A kind that is read whole is tracked whole. One that is only patched or deleted follows how it is read. */
+function fieldsOf(group: Declaration[]): string[] | undefined {
+  if (group.some(({ kind, role }) => !kind.narrowing.fields && (role === "owns" || role === "reads"))) return undefined;
+  const fields = new Set(group.flatMap(({ kind }) => kind.narrowing.fields ?? []));
+  return fields.size > 0 ? [...fields].sort() : undefined;
+}
+
+const qualified = ({ kind, resource }: AnyKind): string => (resource.group ? `${kind}.${resource.group}` : kind);
+
+export function describeController(options: ControllerOptions): {
+  description: ControllerDescription;
+  unowned: Set<`${"patch" | "delete"} ${string}`>;
+} {
+  const { name, finalize, finalizer = {}, resyncMs = DEFAULT_RESYNC_MS } = options;
+  checkName("controller", name);
+  if (!options.for || !isCustomResource(options.for)) throw new Error(`${name}: "for" must come from defineResource`);
+  if (typeof options.reconcile !== "function") throw new Error(`${name}: "reconcile" must be a function`);
+  if (options.for.narrowing.fields) throw new Error(`${name}: "for" cannot declare fields: all of a primary matters`);
+  if (!(resyncMs >= 1000 && Number.isFinite(resyncMs))) throw new Error(`${name}: "resyncMs" must be at least 1000`);
+
+  const groups = new Map<string, [Declaration, ...Declaration[]]>();
+  for (const declaration of declarationsOf(options)) {
+    const { fields: _fields, ...scope } = declaration.kind.narrowing;
+    const key = canonicalJson([declaration.kind.resource, scope]);
+    groups.set(key, [declaration, ...(groups.get(key) ?? [])]);
+  }
+
+  const sources: Source[] = [];
+  const unowned = new Set<`${"patch" | "delete"} ${string}`>();
+  for (const group of groups.values()) {
+    const { kind } = group[0];
+    const earlier = sources.filter(({ id }) => id.split("#")[0] === qualified(kind)).length;
+    const id = earlier > 0 ? `${qualified(kind)}#${earlier + 1}` : qualified(kind);
+    const verbs = [...new Set(group.flatMap(({ role }) => VERBS[role]))].sort();
+    const tracked = group.some(({ role }) => role !== "peeks" && role !== "services");
+    sources.push({ ...sourceOf(kind, id, verbs, tracked), fields: fieldsOf(group) });
+    if (group.some(({ role }) => role === "patches")) unowned.add(`patch ${id}`);
+    if (group.some(({ role }) => role === "deletes")) unowned.add(`delete ${id}`);
+  }
+
+  return {
+    unowned,
+    description: {
+      name,
+      primary: sourceOf(options.for, qualified(options.for), ["get", "patch"], true),
+      sources,
+      rules: [...(options.rules ?? [])],
+      finalizer: finalize && finalizer ? (finalizer.name ?? `rouse.dev/${name}`) : undefined,
+      resyncMs,
+    },
+  };
+}

@@ -1,0 +1,77 @@
+import type { z } from "zod";
+import type { AnyKind, Live } from "../kube/kind.js";
+import type { PolicyRule } from "../protocol/description.js";
+import type { CustomResource } from "../schema/resource.js";
+import type { Context, Waiting } from "./context.js";
+
+type DeepPartial<T> = T extends readonly (infer Item)[]
+  ? DeepPartial<Item>[]
+  : T extends object
+    ? { [Key in keyof T]?: DeepPartial<T[Key]> }
+    : T;
+
+/** A primary as `finalize` and `invalid` see it. Its spec may be invalid, so any part of it may be missing. */
+export type Unvalidated<R extends CustomResource> = Omit<Live<R>, "spec"> & { spec: DeepPartial<Live<R>["spec"]> };
+
+type Result = void | Waiting | Promise<void | Waiting>;
+
+export interface ControllerOptions<
+  Primary extends CustomResource = CustomResource,
+  Owned extends AnyKind = AnyKind,
+  Read extends AnyKind = AnyKind,
+  Patched extends AnyKind = AnyKind,
+  Removed extends AnyKind = AnyKind,
+  Peeked extends AnyKind = AnyKind,
+  Config = unknown,
+> {
+  /** Names its receipt, its finalizer and its field manager, so keep it once the controller is deployed. */
+  name: string;
+  for: Primary;
+  /** Kinds of its children. */
+  owns?: readonly Owned[];
+  reads?: readonly Read[];
+  /** Kinds that it reads, and patches although it does not own them. */
+  patches?: readonly Patched[];
+  /** Kinds that it reads, and deletes although it does not own them. List its own kind to let it delete a primary. */
+  deletes?: readonly Removed[];
+  /** Kinds that it reads only with `ctx.peek`. They are not watched. */
+  peeks?: readonly Peeked[];
+  /** The Services that `ctx.service` may call: `[Service]`, perhaps narrowed. */
+  services?: readonly AnyKind[];
+  /** RBAC beyond what the kinds imply, such as `bind` on a role. */
+  rules?: readonly PolicyRule[];
+  /** Settings and secrets for `ctx.config`, read from the function's environment variables of the same names. */
+  config?: z.ZodType<Config>;
+  /** Field managers of an operator that this one replaces. Needed only for objects that it gave no owner reference. */
+  replaces?: readonly string[];
+  /** The longest time between passes when nothing changes: 10 hours unless given. */
+  resyncMs?: number;
+  /**
+   * With `finalize`, each primary gets the finalizer `rouse.dev/<name>` before its first `reconcile`. This renames it,
+   * limits it to some primaries, or turns it off.
+   */
+  finalizer?: false | { name?: string; when?(primary: NoInfer<Live<Primary>>): boolean };
+
+  reconcile(
+    primary: NoInfer<Live<Primary>>,
+    ctx: NoInfer<Context<Primary, Owned | Read | Patched | Removed | Peeked, Config, Owned>>,
+  ): Result;
+  /**
+   * Runs instead of `reconcile` while the primary is being deleted. The finalizer is dropped when it returns without
+   * waiting. It may run more than once, and for a primary that was never reconciled. While it throws or waits, the
+   * deletion is stuck, and the primary's conditions say why.
+   */
+  finalize?(
+    primary: NoInfer<Unvalidated<Primary>>,
+    ctx: NoInfer<Context<Primary, Owned | Read | Patched | Removed | Peeked, Config, Owned>>,
+  ): Result;
+  /**
+   * Runs instead of `reconcile` while the spec fails its schema, to keep the controller's own status fields true and to
+   * do what cannot wait for the correction. The pass then fails with `InvalidSpec` and this `message`.
+   */
+  invalid?(
+    primary: NoInfer<Unvalidated<Primary>>,
+    ctx: NoInfer<Context<Primary, Owned | Read | Patched | Removed | Peeked, Config, Owned>>,
+    message: string,
+  ): void | Promise<void>;
+}

@@ -1,0 +1,119 @@
+import { describeCall } from "../../kube/errors.js";
+import { isKubeObject, objectKey, type KubeObject } from "../../kube/object.js";
+import { hasLabels } from "../../kube/selector.js";
+import { succeeded, type Call, type Reply, type Transport } from "../../kube/transport.js";
+import type { ControllerDescription, Source } from "../../protocol/description.js";
+import { managerOf } from "../../protocol/identity.js";
+import { refusalOf, sameResource, sourcesAllowing, type Place } from "../../protocol/permission.js";
+import { readPath } from "../../runtime/json-path.js";
+import { isRecord } from "../../runtime/json.js";
+import type { Log } from "../../runtime/log.js";
+import { messageOf } from "../../runtime/text.js";
+import { checkCall } from "./messages.js";
+
+/** No stored object has this version, so an apply that carries it can only create. */
+const ONLY_IF_ABSENT = "1";
+
+/** The uid or resourceVersion to which the API server will hold a write. */
+function guardOf(call: Call): unknown {
+  if (call.verb === "delete") return call.uid;
+  if (!("resource" in call && "body" in call)) return undefined;
+  if (!Array.isArray(call.body)) return readPath(call.body, ["metadata", "resourceVersion"]);
+  const last: unknown = call.body.at(-1);
+  return isRecord(last) && last.op === "replace" && last.path === "/metadata/resourceVersion" ? last.value : undefined;
+}
+
+/** Enough to tell that the name is taken, and by whom. */
+function outline({ apiVersion, kind, metadata }: KubeObject): KubeObject {
+  const { name, namespace, uid, resourceVersion, creationTimestamp, ownerReferences } = metadata;
+  return { apiVersion, kind, metadata: { name, namespace, uid, resourceVersion, creationTimestamp, ownerReferences } };
+}
+
+/**
+ * Makes the calls that a function asks for in one attempt at a pass, if its description allows them. A refusal is a
+ * 403 reply, so the pass fails where its user can see it.
+ *
+ * RBAC cannot narrow by label, so that is done here: an object outside a source's labels is read only in outline, and a
+ * write must be guarded by the uid or version of an object that this pass was shown inside them.
+ */
+export class Gate {
+  readonly #shown = new Set<string>();
+
+  constructor(
+    private readonly controller: ControllerDescription,
+    private readonly primary: KubeObject,
+    private readonly transport: Transport,
+    private readonly log: Log,
+  ) {}
+
+  async call(json: unknown, signal: AbortSignal): Promise<Reply> {
+    let call: Call;
+    try {
+      call = checkCall(json);
+    } catch (error) {
+      return this.#refuse(messageOf(error));
+    }
+    const narrowed = this.#narrowedSources(call);
+    const refusal = refusalOf(this.controller, this.primary.metadata, call) ?? this.#labelRefusal(call, narrowed);
+    if (refusal) return this.#refuse(refusal);
+
+    const writes = call.verb === "create" || call.verb === "apply" || call.verb === "patch";
+    const manager = writes ? { manager: managerOf(this.controller.name) } : {};
+    const reply = await this.transport.call({ ...call, ...manager }, signal);
+    if (call.verb === "service" || !succeeded(reply)) return reply;
+    this.#note(call, reply.body);
+    const { body } = reply;
+    if (call.verb !== "get" || narrowed.length === 0 || !isKubeObject(body)) return reply;
+    return narrowed.some((source) => this.#covers(source, body)) ? reply : { ...reply, body: outline(body) };
+  }
+
+  #refuse(why: string): Reply {
+    this.log.warn("a call from the function was refused", { error: why });
+    return { code: 403, body: { reason: "Forbidden", message: `the forwarder refused: ${why}` } };
+  }
+
+  /** The sources that allow a call, if it is allowed only within their labels. A list's selector is checked already. */
+  #narrowedSources(call: Call): Source[] {
+    const sources = sourcesAllowing(this.controller, this.primary.metadata.namespace, call);
+    if (call.verb === "list" || sources.some(({ labels }) => !labels)) return [];
+    const onPrimary = !refusalOf({ ...this.controller, sources: [] }, this.primary.metadata, call);
+    return onPrimary ? [] : sources;
+  }
+
+  #labelRefusal(call: Call, narrowed: Source[]): string | undefined {
+    if (narrowed.length === 0 || call.verb === "get" || call.verb === "list") return undefined;
+    const guard = guardOf(call);
+    const allows = (source: Source): boolean => {
+      const wasShown = typeof guard === "string" && this.#shown.has(this.#mark(source, call, guard));
+      if (call.verb !== "create" && call.verb !== "apply") return wasShown;
+      const labelled = isKubeObject(call.body) && hasLabels(call.body.metadata.labels, source.labels);
+      return labelled && (call.verb === "create" || guard === ONLY_IF_ABSENT || wasShown);
+    };
+    if (narrowed.some(allows)) return undefined;
+    return `the controller ${this.controller.name} may ${describeCall(call)} only within the labels that it declares`;
+  }
+
+  /** A child stays in reach when someone takes its labels off, so that they can be put back. */
+  #covers(source: Source, { metadata }: KubeObject): boolean {
+    const isChild = metadata.ownerReferences?.some(({ uid }) => uid === this.primary.metadata.uid) ?? false;
+    return hasLabels(metadata.labels, source.labels) || (isChild && source.verbs.includes("apply"));
+  }
+
+  #mark(source: Source, { namespace, name = "" }: Place, guard: string): string {
+    return JSON.stringify([source.id, objectKey({ namespace, name }), guard]);
+  }
+
+  #note(call: Exclude<Call, { verb: "service" }>, body: unknown): void {
+    const objects: unknown[] =
+      isRecord(body) && call.verb === "list" && Array.isArray(body.items) ? body.items : [body];
+    for (const source of this.controller.sources) {
+      const readOnly = source.verbs.every((verb) => verb === "get" || verb === "list");
+      if (!source.labels || readOnly || !sameResource(source.resource, call.resource)) continue;
+      for (const object of objects) {
+        if (!isKubeObject(object) || !this.#covers(source, object)) continue;
+        const { uid, resourceVersion } = object.metadata;
+        for (const guard of [uid, resourceVersion]) this.#shown.add(this.#mark(source, object.metadata, guard));
+      }
+    }
+  }
+}

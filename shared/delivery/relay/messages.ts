@@ -1,0 +1,153 @@
+import * as z from "zod/mini";
+import { isKubeObject, type KubeObject } from "../../kube/object.js";
+import type { Call } from "../../kube/transport.js";
+import { checkHint, type Hint } from "../../protocol/hint.js";
+import { isRecord } from "../../runtime/json.js";
+
+const MAX_EVENTS = 32;
+const LONGEST_PASS_MS = 15 * 60_000;
+
+const text = z.string();
+const maybeText = z.optional(text);
+const short = text.check(z.maxLength(128));
+
+/** `key` is a digest of a call, or of a step's name. `about` names it for an error. */
+const asked = { key: short, about: text };
+/** `result` is a call's reply or a step's outcome. */
+const entrySchema = z.object({ ...asked, result: z.custom<object>(isRecord) });
+const wantedSchema = z.object({ ...asked, call: z.custom<object>(isRecord) });
+
+const stopSchema = z.object({ reason: text.check(z.regex(/^[A-Z]\w{0,63}$/)), message: text });
+
+const headSchema = z.object({
+  v: z.literal(1),
+  /** The code that the transcript was made with. Left out while there is no transcript. */
+  epoch: z.optional(short),
+  /** How long the controller may still run. */
+  msLeft: z.number().check(z.gte(0), z.lte(LONGEST_PASS_MS)),
+  /** Asks for the pass to be answered as failed, where the transcript ends. */
+  stop: z.optional(stopSchema),
+});
+
+const startSchema = z.object({
+  hint: z.unknown(),
+  primary: z.custom<KubeObject>(isKubeObject),
+  last: z.boolean(),
+  now: z.int().check(z.nonnegative()),
+  seed: short.check(z.minLength(32)),
+});
+
+const requestSchema = z.object({ head: headSchema, start: startSchema, rounds: z.array(z.array(entrySchema)) });
+
+const eventSchema = z.object({ type: z.enum(["Normal", "Warning"]), reason: text, message: text });
+const events = z.array(eventSchema).check(z.maxLength(MAX_EVENTS));
+const v = z.literal(1);
+
+const replySchema = z.discriminatedUnion("next", [
+  /** New rounds for the transcript. Steps come with their results; calls are for the forwarder to make. */
+  z.object({
+    v,
+    next: z.literal("calls"),
+    epoch: short,
+    rounds: z.array(z.array(z.union([wantedSchema, entrySchema]))),
+  }),
+  /** The transcript was made with other code. */
+  z.object({ v, next: z.literal("epoch") }),
+  z.object({ v, next: z.literal("restart"), events, at: z.int() }),
+  z.object({ v, next: z.literal("gone") }),
+  /** It names no object: the forwarder writes all of it to the primary that it asked about. */
+  z.object({
+    v,
+    next: z.literal("close"),
+    resourceVersion: short.check(z.minLength(1)),
+    status: z.optional(z.custom<object>(isRecord)),
+    summary: z.optional(eventSchema),
+    events,
+    receipt: text,
+  }),
+]);
+
+const resource = z.object({ group: text, version: text, plural: text });
+const place = { resource, namespace: maybeText, name: text, subresource: maybeText };
+const maybeNumber = z.optional(z.number());
+const maybeFlag = z.optional(z.boolean());
+const maybeTexts = z.optional(z.record(text, text));
+const write = { ...place, body: z.custom<object>((body) => isRecord(body) || Array.isArray(body)), dryRun: maybeFlag };
+
+const callSchema = z.discriminatedUnion("verb", [
+  z.object({ verb: z.literal("get"), ...place }),
+  z.object({
+    verb: z.literal("list"),
+    resource,
+    namespace: maybeText,
+    labelSelector: maybeText,
+    fieldSelector: maybeText,
+    metadataOnly: maybeFlag,
+    limit: maybeNumber,
+    continue: maybeText,
+  }),
+  z.object({ verb: z.enum(["create", "apply", "patch"]), ...write }),
+  z.object({
+    verb: z.literal("delete"),
+    ...place,
+    uid: maybeText,
+    resourceVersion: maybeText,
+    gracePeriodSeconds: maybeNumber,
+    dryRun: maybeFlag,
+  }),
+  z.object({
+    verb: z.literal("service"),
+    namespace: text,
+    name: text,
+    port: z.union([text, z.number()]),
+    scheme: z.optional(z.enum(["http", "https"])),
+    method: z.enum(["GET", "POST", "PUT", "PATCH", "DELETE"]),
+    path: text,
+    query: maybeTexts,
+    headers: maybeTexts,
+    body: maybeText,
+    timeoutMs: maybeNumber,
+  }),
+]);
+
+export type Entry = z.infer<typeof entrySchema>;
+export type Wanted = z.infer<typeof wantedSchema>;
+export type Stop = z.infer<typeof stopSchema>;
+/** The first line of a request, which changes each round. */
+export type Head = z.infer<typeof headSchema>;
+/** The second line, which is the same in every round. Each line after it is one round of the transcript. */
+export type Start = Omit<z.infer<typeof startSchema>, "hint"> & { hint: Hint };
+export type RelayReply = z.infer<typeof replySchema>;
+
+export interface RelayRequest {
+  head: Head;
+  start: Start;
+  rounds: Entry[][];
+}
+
+export const OUT_OF_TIME: Stop = { reason: "DeadlineExceeded", message: "the pass ran out of time" };
+
+export function overLimit(message: string): Stop {
+  return { reason: "RelayLimitExceeded", message };
+}
+
+function checked<T>(schema: z.ZodMiniType<T>, json: unknown, what: string): T {
+  const result = schema.safeParse(json);
+  if (result.success) return result.data;
+  const paths = result.error.issues.slice(0, 3).map(({ path }) => path.join(".") || "the top level");
+  throw new Error(`not a version 1 relay ${what}: see ${paths.join(", ")}`);
+}
+
+export function checkRequest([head, start, ...rounds]: unknown[]): RelayRequest {
+  const request = checked(requestSchema, { head, start, rounds }, "request");
+  return { ...request, start: { ...request.start, hint: checkHint(request.start.hint) } };
+}
+
+export function checkReply([reply]: unknown[]): RelayReply {
+  return checked(replySchema, reply, "reply");
+}
+
+/** Drops every field that it does not know, the field manager included. */
+export function checkCall(json: unknown): Call {
+  return checked(callSchema, json, "call");
+}

@@ -1,0 +1,148 @@
+import { Hono, type Context } from "hono";
+import type { PassHost } from "../../pass/attempt.js";
+import { hintFields } from "../../pass/commit.js";
+import type { HostedFunction } from "../../pass/hosted.js";
+import { systemClock, type Clock } from "../../runtime/clock.js";
+import { toJson } from "../../runtime/json.js";
+import { withFields, type Log } from "../../runtime/log.js";
+import { messageOf } from "../../runtime/text.js";
+import { checkRequest, overLimit, type RelayRequest } from "./messages.js";
+import { fail, replay } from "./replay.js";
+import { MAX_SKEW_MS, readClaim, sameSignature, SIGNATURE_HEADER, signReply, signRequest } from "./signature.js";
+import { BODY_TYPE, BYTE_LIMITS, fits, MAX_WIRE_BYTES, pack, unpack } from "./wire.js";
+
+type Settings = PassHost["settings"];
+
+export interface RelayAppOptions {
+  /** The secret of one of a cluster's keys, or `undefined` if there is no such cluster or key. */
+  findKey(cluster: string, keyId: string): Promise<string | undefined>;
+  /** Where `ctx.config` is parsed from. A function is called for each request that is accepted. */
+  settings: Settings | (() => Promise<Settings>);
+  log: Log;
+  clock?: Clock;
+}
+
+interface Refusal {
+  status: 400 | 401 | 403 | 404 | 413 | 503;
+  /** Logged as the field `counter`, for a metric filter to count. */
+  counter: string;
+  message: string;
+  /** For the log only. */
+  detail?: string;
+}
+
+interface Admitted {
+  request: RelayRequest;
+  sign(reply: Uint8Array): string;
+}
+
+const OVERSIZED: Refusal = { status: 413, counter: "Oversized", message: `a request holds at most ${BYTE_LIMITS}` };
+/** The same for an unknown cluster, an unknown key and a wrong secret, so that it tells a stranger nothing. */
+const NOT_ACCEPTED = {
+  status: 401,
+  message: "the signature is not that of a key registered for this cluster; see `rouse cluster list`",
+} as const;
+
+/** `undefined` as soon as it proves too long. */
+async function readBody({ req }: Context): Promise<Uint8Array | undefined> {
+  if (req.header("content-length") !== undefined && req.header("transfer-encoding") === undefined) {
+    const body = new Uint8Array(await req.arrayBuffer());
+    return body.length > MAX_WIRE_BYTES ? undefined : body;
+  }
+  const chunks: Uint8Array[] = [];
+  let length = 0;
+  for await (const chunk of req.raw.body ?? []) {
+    if ((length += chunk.length) > MAX_WIRE_BYTES) return undefined;
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+/**
+ * The function's side of the relay. It answers POST on any path, and keeps nothing between requests. The cheapest
+ * checks come first, and a body is not unpacked until its signature holds.
+ */
+export function relayApp(fn: HostedFunction, { findKey, settings, log, clock = systemClock }: RelayAppOptions): Hono {
+  const { name, controllers } = fn.description;
+
+  async function admit(c: Context): Promise<Admitted | Refusal> {
+    const claim = readClaim((header) => c.req.header(header));
+    if (!claim) return { status: 401, counter: "Unsigned", message: "the request is not signed" };
+    const skew = Math.abs(clock.now() - claim.time);
+    if (skew > MAX_SKEW_MS) {
+      const message = `the request is stale: its time is ${Math.round(skew / 1000)} s from the function's, and ${MAX_SKEW_MS / 1000} s are allowed; check the cluster's clock`;
+      return { status: 401, counter: "Stale", message };
+    }
+    if (Number(c.req.header("content-length")) > MAX_WIRE_BYTES) return OVERSIZED;
+
+    let secret: string | undefined;
+    try {
+      secret = await findKey(claim.cluster, claim.keyId);
+    } catch (error) {
+      return {
+        status: 503,
+        counter: "RegistryFailed",
+        message: "the registry cannot be read",
+        detail: messageOf(error),
+      };
+    }
+    if (!secret) return { ...NOT_ACCEPTED, counter: "UnknownKey", detail: `no key ${claim.keyId} is registered` };
+    const body = await readBody(c);
+    if (!body) return OVERSIZED;
+    if (!sameSignature(signRequest(secret, claim, body), claim.signature)) {
+      return { ...NOT_ACCEPTED, counter: "BadSignature" };
+    }
+    if (claim.function !== name) {
+      return { status: 404, counter: "WrongFunction", message: `this is the function ${name}, not ${claim.function}` };
+    }
+
+    let request: RelayRequest;
+    try {
+      request = checkRequest(unpack(body));
+    } catch (error) {
+      return error instanceof RangeError
+        ? { ...OVERSIZED, message: error.message }
+        : { status: 400, counter: "Unreadable", message: messageOf(error) };
+    }
+    const { cluster, controller } = request.start.hint;
+    if (cluster !== claim.cluster) {
+      return { status: 403, counter: "WrongCluster", message: `a key of ${claim.cluster} cannot speak for ${cluster}` };
+    }
+    if (!controllers.some((each) => each.name === controller)) {
+      return { status: 404, counter: "Unanswered", message: `the function ${name} has no controller ${controller}` };
+    }
+    return { request, sign: (reply) => signReply(secret, claim.signature, reply) };
+  }
+
+  async function respond(c: Context): Promise<Response> {
+    const admitted = await admit(c);
+    if ("counter" in admitted) {
+      const { status, counter, message, detail } = admitted;
+      const cluster = c.req.header("rouse-cluster")?.slice(0, 63);
+      log.warn("request refused", { function: name, cluster, counter, error: detail ?? message });
+      return c.json({ v: 1, error: message }, status);
+    }
+    const { request, sign } = admitted;
+    const options = {
+      settings: typeof settings === "function" ? await settings() : settings,
+      clock,
+      log: withFields(log, hintFields(request.start.hint)),
+      signal: c.req.raw.signal,
+    };
+    let reply = pack(toJson(await replay(fn, request, options)));
+    if (!fits([reply])) {
+      const why = overLimit(`the pass sends more at once than the relay carries: ${BYTE_LIMITS}`);
+      reply = pack(toJson(await fail(fn, request.start, why, options)));
+    }
+    const headers = { "content-type": BODY_TYPE, [SIGNATURE_HEADER]: sign(reply.bytes) };
+    return new Response(new Uint8Array(reply.bytes), { headers });
+  }
+
+  return new Hono()
+    .post("*", respond)
+    .all("*", (c) => c.json({ v: 1, error: "a relay function answers only POST" }, 405, { allow: "POST" }))
+    .onError((error, c) => {
+      log.error("a round was not answered", { function: name, counter: "Unanswered", error: messageOf(error) });
+      return c.json({ v: 1, error: "the function failed; see its log" }, 500);
+    });
+}

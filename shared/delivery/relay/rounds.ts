@@ -1,0 +1,91 @@
+import type { Decision } from "../../pass/commit.js";
+import { parseReceipt } from "../../protocol/receipt.js";
+import { toJson } from "../../runtime/json.js";
+import type { Gate } from "./gate.js";
+import {
+  OUT_OF_TIME,
+  overLimit,
+  type Entry,
+  type Head,
+  type RelayReply,
+  type Start,
+  type Stop,
+  type Wanted,
+} from "./messages.js";
+import { BYTE_LIMITS, fits, MAX_JSON_BYTES, MAX_ROUNDS, pack, type Packed } from "./wire.js";
+
+export interface RoundsOptions {
+  start: Start;
+  gate: Gate;
+  send(body: Buffer): Promise<RelayReply>;
+  /** Aborts when the controller's time is up. There is some left after that, to answer in. */
+  working: AbortSignal;
+  msLeft(): number;
+}
+
+const CALLS_AT_ONCE = 32;
+/** Room for a request's first line. */
+const HEAD_BYTES = 1024;
+/** The least that the function gets to replay a pass in, so that it can say how far the pass came. */
+const LEAST_REPLAY_MS = 100;
+
+const TOO_LARGE = overLimit(`the pass reads more than the relay carries: ${BYTE_LIMITS}. Narrow what it lists`);
+const TOO_LONG = overLimit(
+  `the pass needs more than the relay's ${MAX_ROUNDS} rounds. Make independent calls together, with Promise.all`,
+);
+
+/** Makes a round's calls, and gives it as a line of the transcript. `undefined` once it is too large to be one. */
+async function complete(round: (Entry | Wanted)[], { gate, working }: RoundsOptions): Promise<Packed | undefined> {
+  const entries: string[] = [];
+  const queue = round.entries();
+  let length = 0;
+  async function drain(): Promise<void> {
+    for (const [index, { key, about, ...item }] of queue) {
+      if (length > MAX_JSON_BYTES || working.aborted) return;
+      const json = toJson({ key, about, result: "call" in item ? await gate.call(item.call, working) : item.result });
+      entries[index] = json;
+      length += json.length;
+    }
+  }
+  await Promise.all(Array.from({ length: Math.min(CALLS_AT_ONCE, round.length) }, drain));
+  return length > MAX_JSON_BYTES ? undefined : pack(`[${entries.join()}]`);
+}
+
+function decisionIn(reply: Exclude<RelayReply, { next: "calls" }>, { hint, now, last }: Start): Decision {
+  if (reply.next === "epoch") {
+    if (last) throw new Error("the function's code kept changing during the pass");
+    return { next: "restart", events: [], at: now };
+  }
+  if (reply.next !== "close") return reply;
+  const receipt = parseReceipt(reply.receipt, hint.uid);
+  if (receipt?.hint !== hint.id) throw new Error("the function's receipt is malformed, or is not for this pass");
+  return { ...reply, receipt };
+}
+
+/** One attempt at a pass: asks the function, makes the calls that it wants, and asks again, until it decides. */
+export async function playRounds(options: RoundsOptions): Promise<Decision> {
+  const { start, working } = options;
+  const transcript = [pack(toJson(start))];
+  let epoch: string | undefined;
+  let stop: Stop | undefined;
+
+  async function extend(rounds: (Entry | Wanted)[][]): Promise<Stop | undefined> {
+    for (const round of rounds) {
+      const line = await complete(round, options);
+      if (working.aborted) return OUT_OF_TIME;
+      if (!line || !fits([...transcript, line], HEAD_BYTES)) return TOO_LARGE;
+      transcript.push(line);
+    }
+    return undefined;
+  }
+
+  for (let round = 1; ; round++) {
+    if (working.aborted) stop ??= OUT_OF_TIME;
+    const head: Head = { v: 1, epoch, msLeft: Math.max(LEAST_REPLAY_MS, options.msLeft()), stop };
+    const reply = await options.send(Buffer.concat([pack(toJson(head)), ...transcript].map(({ bytes }) => bytes)));
+    if (reply.next !== "calls") return decisionIn(reply, start);
+    if (stop) throw new Error(`the function went on after it was told to stop: ${stop.message}`);
+    epoch = reply.epoch;
+    stop = round < MAX_ROUNDS ? await extend(reply.rounds) : TOO_LONG;
+  }
+}

@@ -1,0 +1,93 @@
+import { hintFields } from "../../pass/commit.js";
+import type { HostedFunction } from "../../pass/hosted.js";
+import { runPass, type RunOptions } from "../../pass/run.js";
+import { parseHint, type Hint } from "../../protocol/hint.js";
+import { messageOf } from "../../runtime/text.js";
+import type { FindCluster } from "./clusters.js";
+
+/** The parts of Lambda's SQS event that are read. */
+export interface SqsRecord {
+  messageId: string;
+  body: string;
+  attributes: { SenderId?: string; MessageGroupId?: string };
+}
+
+export type SqsHandler = (
+  event: { Records: SqsRecord[] },
+  context: { getRemainingTimeInMillis(): number },
+) => Promise<{ batchItemFailures: { itemIdentifier: string }[] }>;
+
+export interface SqsHandlerOptions extends Omit<RunOptions, "transport" | "timeoutMs" | "settings"> {
+  findCluster: FindCluster;
+  settings: RunOptions["settings"] | (() => Promise<RunOptions["settings"]>);
+}
+
+interface Sent {
+  hint: Hint;
+  sender: string | undefined;
+}
+
+/** Left for returning the batch's result. */
+const MARGIN_MS = 500;
+
+/** A message in flight blocks its group, so after a crash it should come back as soon as it safely can. */
+export const visibilitySeconds = (timeoutMs: number): number => Math.ceil(timeoutMs / 1000) + 5;
+
+/**
+ * The Lambda handler. Only an unreadable message is reported as failed. Any other is acknowledged whatever became of
+ * its pass, because a failed message blocks its FIFO group, and the forwarder sends the hint again anyway. Each hint
+ * that is dropped is logged with a `counter` field, for a metric filter to count.
+ */
+export function sqsHandler(fn: HostedFunction, { findCluster, ...options }: SqsHandlerOptions): SqsHandler {
+  const { log } = options;
+
+  const drop = (hint: Hint, counter: string, why: string, error?: string): void =>
+    log.warn(`hint dropped: ${why}`, { ...hintFields(hint), counter, error });
+
+  /** `sent` are the hints for one primary, newest first. They need one pass. */
+  async function handle(sent: [Sent, ...Sent[]], timeLeft: () => number): Promise<void> {
+    const [{ hint: newest }] = sent;
+    try {
+      const [cluster, settings] = await Promise.all([
+        findCluster(newest.cluster),
+        typeof options.settings === "function" ? options.settings() : options.settings,
+      ]);
+      if (!cluster) return drop(newest, "UnknownCluster", "its cluster is not registered");
+      for (const { hint, sender } of sent) {
+        if (!cluster.allows(sender)) drop(hint, "WrongSender", "its sender is not that cluster's", `sent by ${sender}`);
+      }
+      const hint = sent.find(({ sender }) => cluster.allows(sender))?.hint;
+      if (!hint) return;
+      const { transport } = cluster;
+      const outcome = await runPass(fn, hint, { ...options, settings, transport, timeoutMs: timeLeft() });
+      if (outcome.result === "unanswered") drop(hint, "Unanswered", "the forwarder will send it again");
+    } catch (error) {
+      drop(newest, "RegistryFailed", "the registry could not be read", messageOf(error));
+    }
+  }
+
+  return async ({ Records }, context) => {
+    const failed: string[] = [];
+    const blockedGroups = new Set<string>();
+    const work = new Map<string, [Sent, ...Sent[]]>();
+    for (const { messageId, body, attributes } of Records) {
+      const group = attributes.MessageGroupId ?? messageId;
+      if (blockedGroups.has(group)) {
+        failed.push(messageId);
+        continue;
+      }
+      try {
+        const hint = parseHint(body);
+        const key = JSON.stringify([hint.cluster, hint.controller, hint.namespace, hint.name, hint.uid]);
+        work.set(key, [{ hint, sender: attributes.SenderId }, ...(work.get(key) ?? [])]);
+      } catch (error) {
+        log.error("a message is unreadable", { messageId, counter: "Unreadable", error: messageOf(error) });
+        failed.push(messageId);
+        blockedGroups.add(group);
+      }
+    }
+    const timeLeft = (): number => Math.max(0, context.getRemainingTimeInMillis() - MARGIN_MS);
+    await Promise.all([...work.values()].map((sent) => handle(sent, timeLeft)));
+    return { batchItemFailures: failed.map((itemIdentifier) => ({ itemIdentifier })) };
+  };
+}

@@ -1,0 +1,108 @@
+import { createHmac } from "node:crypto";
+import type { ApplyOptions, Context, EnsureOptions, InNamespace, PeekOptions } from "../author/context.js";
+import { misuse } from "../author/errors.js";
+import type { AnyKind, Manifest } from "../kube/kind.js";
+import { asJson } from "../runtime/json.js";
+import type { Attempt } from "./attempt.js";
+import { applyChild, ensureChild, keepChild, pruneChildren } from "./children.js";
+import { draftCondition } from "./conditions.js";
+import { callService, getObject, listObjects } from "./reads.js";
+import { deleteObject, patchObject } from "./writes.js";
+
+const MAX_EVENTS = 20;
+
+export interface OpenContext {
+  ctx: Context;
+  /** Refuses further calls, and waits for those under way, so that the receipt holds them. Rejects if one failed. */
+  close(): Promise<void>;
+}
+
+function randomBytes(seed: string, name: string, length: number): Buffer {
+  const blocks = Array.from({ length: Math.ceil(length / 32) }, (_, block) =>
+    createHmac("sha256", seed).update(`${block}:${name}`).digest(),
+  );
+  return Buffer.concat(blocks).subarray(0, length);
+}
+
+export function createContext(
+  attempt: Attempt,
+  given: Pick<Context, "status" | "config" | "unknownFields">,
+): OpenContext {
+  const { input, host } = attempt;
+  const running = new Set<Promise<unknown>>();
+  let closed = false;
+
+  function track<T>(operation: () => Promise<T>): Promise<T> {
+    const promise = closed
+      ? Promise.reject(misuse("ctx was used after the pass ended: await every call"))
+      : operation();
+    const forget = (): void => void running.delete(promise);
+    running.add(promise);
+    promise.then(forget, forget);
+    return promise;
+  }
+
+  async function step(name: string, effect: () => unknown): Promise<unknown> {
+    host.signal.throwIfAborted();
+    attempt.hadOutsideEffect = true;
+    // Through JSON on every delivery, so that a controller behaves the same on the relay.
+    const run = async (): Promise<unknown> => asJson({ result: await effect() }).result;
+    return host.step ? host.step(name, run) : run();
+  }
+
+  function wakeAt(time: number): void {
+    if (Number.isNaN(time)) throw misuse("a wake-up needs a valid time");
+    attempt.wakeAt = Math.min(attempt.wakeAt, Math.max(Math.ceil(time), input.now));
+  }
+
+  const untyped = {
+    ...given,
+    get: (kind: AnyKind, name: string, options?: InNamespace) =>
+      track(() => getObject(attempt, "get", kind, name, options)),
+    list: (kind: AnyKind, options?: PeekOptions) => track(() => listObjects(attempt, "list", kind, options)),
+    peek: (kind: AnyKind, target?: string | PeekOptions, options?: InNamespace) =>
+      track<unknown>(() =>
+        typeof target === "string"
+          ? getObject(attempt, "peek", kind, target, options)
+          : listObjects(attempt, "peek", kind, target),
+      ),
+    apply: (manifest: Manifest<AnyKind>, options?: ApplyOptions) => track(() => applyChild(attempt, manifest, options)),
+    ensure: (manifest: Manifest<AnyKind>, options?: EnsureOptions) =>
+      track(() => ensureChild(attempt, manifest, options)),
+    patch: (...[object, changes]: Parameters<Context["patch"]>) => track(() => patchObject(attempt, object, changes)),
+    step: (name: string, effect: () => unknown) => track(() => step(name, effect)),
+  };
+  const typed: Omit<Context, keyof typeof untyped> = {
+    delete: (object, options) => track(() => deleteObject(attempt, object, options)),
+    keep: (child) => keepChild(attempt, child),
+    prune: (kind, options) => track(() => pruneChildren(attempt, kind, options)),
+    service: (name, request) => track(() => callService(attempt, name, request)),
+    wakeAt: (time) => wakeAt(time.getTime()),
+    wakeIn: (ms) => wakeAt(input.now + ms),
+    again: () => wakeAt(input.now),
+    now: new Date(input.now),
+    random: (name, bytes = 32) => randomBytes(input.seed, name, bytes),
+    condition(type, status, reason, message) {
+      attempt.conditions.set(type, draftCondition(type, status, reason, message));
+    },
+    wait(type, reason, message) {
+      attempt.conditions.set(type, draftCondition(type, false, reason, message));
+      attempt.waitingFor ??= type;
+      return { waiting: true };
+    },
+    event(reason, message, type = "Normal") {
+      if (attempt.events.length < MAX_EVENTS) attempt.events.push({ type, reason, message });
+    },
+    cluster: input.hint.cluster,
+    signal: host.signal,
+    log: host.log,
+  };
+
+  return {
+    ctx: { ...untyped, ...typed } as Context, // The generic methods return what the kind or effect passed in describes.
+    async close() {
+      closed = true;
+      for (const result of await Promise.allSettled(running)) if (result.status === "rejected") throw result.reason;
+    },
+  };
+}

@@ -1,0 +1,102 @@
+import { ReconcileError } from "../author/errors.js";
+import {
+  appliedEntry,
+  isControlledBy,
+  objectKey,
+  type KubeObject,
+  type Labels,
+  type ManagedFieldsEntry,
+  type OwnerReference,
+} from "../kube/object.js";
+import { hasLabels } from "../kube/selector.js";
+import { labelValue } from "../protocol/identity.js";
+import { readPath } from "../runtime/json-path.js";
+import { isRecord } from "../runtime/json.js";
+import type { Attempt } from "./attempt.js";
+
+const CONTROLLER_LABEL = "rouse.dev/controller";
+const PRIMARY_LABEL = "rouse.dev/primary";
+const NAMESPACE_LABEL = "rouse.dev/primary-namespace";
+
+/** They name the primary, not its uid, so that they still hold after a restore from backup. */
+export function identityLabels(attempt: Attempt, childNamespace: string | undefined): Labels {
+  const labels = {
+    [CONTROLLER_LABEL]: attempt.controller.name,
+    [PRIMARY_LABEL]: labelValue(attempt.primaryPlace.name),
+  };
+  return attempt.namespace && attempt.namespace !== childNamespace
+    ? { ...labels, [NAMESPACE_LABEL]: attempt.namespace }
+    : labels;
+}
+
+export function withoutIdentity(labels: Labels = {}): Labels {
+  const { [CONTROLLER_LABEL]: _controller, [PRIMARY_LABEL]: _primary, [NAMESPACE_LABEL]: _namespace, ...rest } = labels;
+  return rest;
+}
+
+export function bearsIdentity(attempt: Attempt, { metadata: { labels = {}, namespace } }: KubeObject): boolean {
+  const identity = identityLabels(attempt, namespace);
+  return [CONTROLLER_LABEL, PRIMARY_LABEL, NAMESPACE_LABEL].every((key) => labels[key] === identity[key]);
+}
+
+export function ownerReferenceTo({ apiVersion, kind, metadata: { name, uid } }: KubeObject): OwnerReference {
+  return { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true };
+}
+
+export function isOurs(attempt: Attempt, object: KubeObject, adopt?: (live: KubeObject) => boolean): boolean {
+  if (object.metadata.ownerReferences?.length) return isControlledBy(object, attempt.input.primary);
+  return bearsIdentity(attempt, object) || (adopt?.(object) ?? false);
+}
+
+/** Permanent if the object is watched, as a pass then runs when it changes or goes. One outside `labels` is not. */
+export function notOurs(object: KubeObject, labels?: Labels): ReconcileError {
+  const owners = object.metadata.ownerReferences ?? [];
+  const owner = owners.find(({ controller }) => controller) ?? owners[0];
+  const whose = owner ? `belongs to ${owner.kind} ${owner.name} (uid ${owner.uid})` : "was not made for this resource";
+  return new ReconcileError(
+    `${object.kind} ${objectKey(object.metadata)} exists and ${whose}; delete or rename one of them`,
+    {
+      reason: "NotOwned",
+      permanent: hasLabels(object.metadata.labels, labels),
+    },
+  );
+}
+
+function union(a: object, b: object): Record<string, unknown> {
+  const merged: Record<string, unknown> = { ...a };
+  for (const [key, value] of Object.entries(b)) {
+    const existing = merged[key];
+    merged[key] = isRecord(existing) && isRecord(value) ? union(existing, value) : value;
+  }
+  return merged;
+}
+
+/**
+ * The object's managedFields with its former operator's fields moved to Rouse, or `undefined` if there is nothing to
+ * move. Without the move, a field that the operator wrote and Rouse leaves out would stay for ever. The former operator
+ * is whoever set the owner reference or the identity labels, or is named in `replaces`.
+ */
+export function takenOverFields(attempt: Attempt, object: KubeObject): ManagedFieldsEntry[] | undefined {
+  // A claim's spec is immutable, so dropping what a restore tool wrote there (its volumeName) would be refused.
+  if (appliedEntry(object, attempt.manager) || object.kind === "PersistentVolumeClaim") return undefined;
+  const marks = [
+    ["f:metadata", "f:ownerReferences", `k:${JSON.stringify({ uid: attempt.input.primary.metadata.uid })}`],
+    ["f:metadata", "f:labels", `f:${PRIMARY_LABEL}`],
+  ];
+  const entries = object.metadata.managedFields ?? [];
+  const former = entries.filter(
+    ({ manager = "", subresource, fieldsV1 }) =>
+      !subresource &&
+      (attempt.controller.options.replaces?.includes(manager) || marks.some((path) => readPath(fieldsV1, path))),
+  );
+  if (former.length === 0) return undefined;
+  const fieldsV1 = former.reduce<object>((all, entry) => union(all, entry.fieldsV1 ?? {}), {});
+  const ours = {
+    manager: attempt.manager,
+    operation: "Apply",
+    apiVersion: object.apiVersion,
+    fieldsType: "FieldsV1",
+    fieldsV1,
+  };
+  return [...entries.filter((entry) => !former.includes(entry)), ours];
+}

@@ -1,0 +1,129 @@
+import type { InNamespace, ListOptions, PeekOptions, ServiceRequest, ServiceResponse } from "../author/context.js";
+import { ApiError, bodyOf } from "../kube/errors.js";
+import type { AnyKind } from "../kube/kind.js";
+import { listPages } from "../kube/list.js";
+import { objectKey, type KubeObject } from "../kube/object.js";
+import { formatFieldSelector, formatSelector, hasLabels } from "../kube/selector.js";
+import { apiVersionOf, succeeded, type Call, type Selection } from "../kube/transport.js";
+import type { Source } from "../protocol/description.js";
+import { selectionOf } from "../protocol/permission.js";
+import { checkJsonBounds } from "../runtime/json-bounds.js";
+import type { Attempt, Target } from "./attempt.js";
+import { authorCopy } from "./author-copy.js";
+import { resolve } from "./resolve.js";
+
+const SERVICE_TIMEOUT_MS = 10_000;
+
+const joined = (...selectors: (string | undefined)[]): string => selectors.filter(Boolean).join(",");
+
+function selectorOf({ labels, selector = {} }: ListOptions): string {
+  return joined(formatSelector({ matchLabels: labels }), formatSelector(selector));
+}
+
+async function fetchObject(attempt: Attempt, { source, namespace, name }: Target): Promise<KubeObject | undefined> {
+  const call: Call = { verb: "get", resource: source.resource, namespace, name };
+  const reply = await attempt.transport.call(call);
+  return reply.code === 404 ? undefined : bodyOf<KubeObject>(call, reply);
+}
+
+async function fetchList(
+  attempt: Attempt,
+  source: Source,
+  namespace: string | undefined,
+  options: PeekOptions,
+): Promise<KubeObject[]> {
+  const whole = selectionOf(source, namespace);
+  const selection: Selection = {
+    ...whole,
+    labelSelector: joined(whole.labelSelector, selectorOf(options)) || undefined,
+    fieldSelector: joined(whole.fieldSelector, formatFieldSelector(options.fields ?? {})) || undefined,
+  };
+  const items: KubeObject[] = [];
+  const type = { apiVersion: apiVersionOf(source.resource), kind: source.kind };
+  const result = await listPages(attempt.transport, selection, (item) => items.push({ ...item, ...type }));
+  if ("failed" in result && result.failed.code !== 404)
+    throw new ApiError({ verb: "list", ...selection }, result.failed);
+  return items.sort((a, b) => (objectKey(a.metadata) < objectKey(b.metadata) ? -1 : 1));
+}
+
+/** Reads and records an object as it is stored, whatever its labels. */
+export async function getTracked(attempt: Attempt, target: Target): Promise<KubeObject | undefined> {
+  const object = await fetchObject(attempt, target);
+  attempt.recorder.read(target.source, { namespace: target.namespace ?? "", name: target.name }, object);
+  attempt.remember(target, object);
+  return object;
+}
+
+export async function listTracked(
+  attempt: Attempt,
+  source: Source,
+  namespace: string | undefined,
+  options: ListOptions,
+): Promise<KubeObject[]> {
+  const items = await fetchList(attempt, source, namespace, options);
+  attempt.recorder.listed(source, namespace ?? "", selectorOf(options), items);
+  for (const item of items)
+    attempt.remember({ source, namespace: item.metadata.namespace, name: item.metadata.name }, item);
+  return items;
+}
+
+function within(kind: AnyKind, source: Source, { metadata }: KubeObject): boolean {
+  const { name = metadata.name, labels } = kind.narrowing;
+  return name === metadata.name && hasLabels(metadata.labels, labels) && hasLabels(metadata.labels, source.labels);
+}
+
+export async function getObject(
+  attempt: Attempt,
+  use: "get" | "peek",
+  kind: AnyKind,
+  name: string,
+  { namespace }: InNamespace = {},
+): Promise<KubeObject | undefined> {
+  const target = { ...resolve(attempt, kind, use, { namespace, name: name ?? "" }), name };
+  const object = await (use === "get" ? getTracked : fetchObject)(attempt, target);
+  return object && within(kind, target.source, object) ? authorCopy(object, kind) : undefined;
+}
+
+export async function listObjects(
+  attempt: Attempt,
+  use: "list" | "peek",
+  kind: AnyKind,
+  options: PeekOptions = {},
+): Promise<KubeObject[]> {
+  const { source, namespace } = resolve(attempt, kind, use, { namespace: options.namespace });
+  const items =
+    use === "list"
+      ? await listTracked(attempt, source, namespace, { labels: options.labels, selector: options.selector })
+      : await fetchList(attempt, source, namespace, options);
+  return items.filter((item) => within(kind, source, item)).map((item) => authorCopy(item, kind));
+}
+
+export async function callService(attempt: Attempt, name: string, request: ServiceRequest): Promise<ServiceResponse> {
+  const { json, method = "GET", timeoutMs = SERVICE_TIMEOUT_MS, ...rest } = request;
+  const { namespace = "" } = resolve(attempt, { apiVersion: "v1", kind: "Service" }, "service", {
+    namespace: rest.namespace,
+    name,
+  });
+  const payload =
+    json === undefined
+      ? {}
+      : { body: JSON.stringify(json), headers: { "content-type": "application/json", ...rest.headers } };
+  const call: Call = { ...rest, ...payload, verb: "service", namespace, name, method, timeoutMs };
+  if (method !== "GET") attempt.hadOutsideEffect = true;
+  const reply = await attempt.transport.call(call);
+  if (typeof reply.body !== "string") throw new ApiError(call, reply);
+  const text = reply.body;
+  return {
+    status: reply.code,
+    ok: succeeded(reply),
+    text,
+    json() {
+      checkJsonBounds(text, `the reply of Service ${name}`);
+      try {
+        return JSON.parse(text);
+      } catch {
+        throw new Error(`Service ${name} answered ${method} ${rest.path} with HTTP ${reply.code} and no JSON`);
+      }
+    },
+  };
+}

@@ -1,0 +1,126 @@
+import { misuse } from "../author/errors.js";
+import { isKubeObject, outlivesWrite, type KubeObject } from "../kube/object.js";
+import { hasLabels } from "../kube/selector.js";
+import { succeeded, type Call } from "../kube/transport.js";
+import { isRecord } from "../runtime/json.js";
+import type { Attempt, Target } from "./attempt.js";
+import { authorCopy } from "./author-copy.js";
+import { isOurs, notOurs } from "./ownership.js";
+import { resolve, resolveAll } from "./resolve.js";
+
+function guarded(changes: object, resourceVersion: string): object {
+  if (Array.isArray(changes)) {
+    // A failed "test" would be a 422. Writing the version back gives a 409, like any other conflict.
+    return [...changes, { op: "replace", path: "/metadata/resourceVersion", value: resourceVersion }];
+  }
+  const metadata = "metadata" in changes && isRecord(changes.metadata) ? changes.metadata : {};
+  return { ...changes, metadata: { ...metadata, resourceVersion } };
+}
+
+/** The source through which an object may be written: `patches` and `deletes` reach any, `owns` only children. */
+function writableTarget(attempt: Attempt, verb: "patch" | "delete", object: KubeObject): Target {
+  const { namespace, name, labels } = object.metadata;
+  const candidates = resolveAll(attempt, object, verb, { namespace, name });
+  const found = candidates.find(
+    ({ source }) =>
+      hasLabels(labels, source.labels) &&
+      (attempt.controller.unowned.has(`${verb} ${source.id}`) || isOurs(attempt, object)),
+  );
+  if (!found) throw notOurs(object);
+  return { ...found, name };
+}
+
+/** The object that a delete left terminating, if any. */
+function survivor(body: unknown): KubeObject | undefined {
+  return isKubeObject(body) && body.metadata.deletionTimestamp && outlivesWrite(body) ? body : undefined;
+}
+
+function currentPrimary(attempt: Attempt): KubeObject {
+  if (!attempt.primary) throw misuse("the primary is gone, so it cannot be written");
+  return attempt.primary;
+}
+
+export async function patchTarget(
+  attempt: Attempt,
+  target: Target,
+  read: KubeObject,
+  changes: object,
+): Promise<KubeObject> {
+  const { source, namespace, name } = target;
+  const body = guarded(changes, read.metadata.resourceVersion);
+  const patched = await attempt.write({
+    verb: "patch",
+    resource: source.resource,
+    namespace,
+    name,
+    manager: attempt.manager,
+    body,
+  });
+  attempt.wrote(target, patched);
+  return patched;
+}
+
+export async function patchPrimary(attempt: Attempt, changes: object): Promise<KubeObject> {
+  const { metadata } = currentPrimary(attempt);
+  const { resource } = attempt.controller.description.primary;
+  const body = guarded(changes, metadata.resourceVersion);
+  const patched = await attempt.write({
+    verb: "patch",
+    resource,
+    ...attempt.primaryPlace,
+    manager: attempt.manager,
+    body,
+  });
+  attempt.primary = outlivesWrite(patched) ? patched : undefined;
+  // The write is folded into the receipt, so nothing else would run a pass over the new spec.
+  if (patched.metadata.generation !== metadata.generation) attempt.wakeAt = attempt.input.now;
+  return patched;
+}
+
+export async function patchObject(attempt: Attempt, object: KubeObject, changes: object): Promise<KubeObject> {
+  if (object.metadata.uid === attempt.input.primary.metadata.uid) {
+    return authorCopy(await patchPrimary(attempt, changes), attempt.controller.options.for);
+  }
+  return authorCopy(await patchTarget(attempt, writableTarget(attempt, "patch", object), object, changes));
+}
+
+export async function deleteTarget(
+  attempt: Attempt,
+  target: Target,
+  read: KubeObject,
+  gracePeriodSeconds?: number,
+): Promise<void> {
+  const { source, namespace, name } = target;
+  const call: Call = {
+    verb: "delete",
+    resource: source.resource,
+    namespace,
+    name,
+    uid: read.metadata.uid,
+    gracePeriodSeconds,
+  };
+  const reply = await attempt.transport.call(call);
+  if (!succeeded(reply) && reply.code !== 404) throw attempt.refused(call, reply);
+  attempt.wrote(target, survivor(reply.body));
+}
+
+/** Guarded by version as well as uid: an edit made since the read may be the very reason to keep it. */
+async function deletePrimary(attempt: Attempt): Promise<void> {
+  const primary = currentPrimary(attempt);
+  const { uid, resourceVersion } = primary.metadata;
+  const { resource } = resolve(attempt, primary, "delete", attempt.primaryPlace).source;
+  const call: Call = { verb: "delete", resource, ...attempt.primaryPlace, uid, resourceVersion };
+  const reply = await attempt.transport.call(call);
+  if (!succeeded(reply) && reply.code !== 404) throw attempt.refused(call, reply);
+  attempt.primary = survivor(reply.body);
+  attempt.wakeAt = attempt.input.now;
+}
+
+export async function deleteObject(
+  attempt: Attempt,
+  object: KubeObject,
+  options: { gracePeriodSeconds?: number } = {},
+): Promise<void> {
+  if (object.metadata.uid === attempt.input.primary.metadata.uid) return deletePrimary(attempt);
+  return deleteTarget(attempt, writableTarget(attempt, "delete", object), object, options.gracePeriodSeconds);
+}

@@ -1,0 +1,87 @@
+import { mkdir, open, readFile, realpath, rename, rm, type FileHandle } from "node:fs/promises";
+import { dirname } from "node:path";
+import { pause, systemClock } from "../runtime/clock.js";
+import { isRecord } from "../runtime/json.js";
+import { decodeText, messageOf } from "../runtime/text.js";
+import type { Section, Store } from "./store.js";
+
+const LOCK_TRIES = 50;
+const LOCK_PAUSE_MS = 100;
+
+const hasCode = (error: unknown, code: string): boolean => isRecord(error) && error.code === code;
+const holdsJson = (section: Section): boolean => !section.startsWith("settings/");
+
+async function read(path: string): Promise<Record<string, unknown>> {
+  let text: string;
+  try {
+    text = decodeText(await readFile(path));
+  } catch (error) {
+    if (hasCode(error, "ENOENT")) return { v: 1 };
+    throw new Error(`cannot read the registry ${path}: ${messageOf(error)}`, { cause: error });
+  }
+  if (text.trim() === "") return { v: 1 };
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch {
+    // The parser's message would quote the file, credentials included.
+    throw new Error(`the registry ${path} is not JSON`);
+  }
+  if (isRecord(json) && json.v === 1) return json;
+  throw new Error(`${path} is not a version 1 registry`);
+}
+
+function entriesOf(path: string, file: Record<string, unknown>, section: Section): Map<string, unknown> {
+  const entries = file[section] ?? {};
+  if (isRecord(entries)) return new Map(Object.entries(entries));
+  throw new Error(`"${section}" in the registry ${path} is not an object`);
+}
+
+async function lock(path: string): Promise<FileHandle> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await open(path, "wx", 0o600);
+    } catch (error) {
+      if (!hasCode(error, "EEXIST")) throw error;
+      if (tries === LOCK_TRIES)
+        throw new Error(`${path} exists; remove it if no other command is changing the registry`, { cause: error });
+      await pause(systemClock, LOCK_PAUSE_MS);
+    }
+  }
+}
+
+/** The new text is written to the lock file, which then takes the registry's place: a reader never sees half of it. */
+async function edit(given: string, section: Section, change: (entries: Map<string, unknown>) => void): Promise<void> {
+  const path = await realpath(given).catch(() => given);
+  const next = `${path}.lock`;
+  await mkdir(dirname(path), { recursive: true });
+  const handle = await lock(next);
+  try {
+    const file = await read(path);
+    const entries = entriesOf(path, file, section);
+    change(entries);
+    await handle.writeFile(`${JSON.stringify({ ...file, [section]: Object.fromEntries(entries) }, null, 2)}\n`);
+    await handle.sync();
+    await handle.close();
+    await rename(next, path);
+  } catch (error) {
+    await handle.close();
+    await rm(next, { force: true });
+    throw error;
+  }
+}
+
+/** A registry in one JSON file that only its owner can read. A missing file is an empty registry. */
+export function fileStore(path: string): Store {
+  async function list(section: Section): Promise<Map<string, string>> {
+    const entries = [...entriesOf(path, await read(path), section)];
+    return new Map(entries.map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)]));
+  }
+  return {
+    list,
+    get: async (section, name) => (await list(section)).get(name),
+    put: (section, name, value) =>
+      edit(path, section, (entries) => entries.set(name, holdsJson(section) ? JSON.parse(value) : value)),
+    remove: (section, name) => edit(path, section, (entries) => entries.delete(name)),
+  };
+}

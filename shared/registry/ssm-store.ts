@@ -1,0 +1,59 @@
+import type * as Sdk from "@aws-sdk/client-ssm";
+import { messageOf } from "../runtime/text.js";
+import type { Store } from "./store.js";
+
+/** The calls that are made on Parameter Store. A refusal is an error whose `name` is AWS's code. */
+export interface Ssm {
+  getParameter(input: Sdk.GetParameterRequest): Promise<Sdk.GetParameterResult>;
+  getParametersByPath(input: Sdk.GetParametersByPathRequest): Promise<Sdk.GetParametersByPathResult>;
+  putParameter(input: Sdk.PutParameterRequest): Promise<unknown>;
+  deleteParameter(input: Sdk.DeleteParameterRequest): Promise<unknown>;
+}
+
+export const FREE_TIER_BYTES = 4096;
+
+/** The prefix in `ssm:/prefix`, or `undefined` for any other location. */
+export function ssmPrefix(location: string): string | undefined {
+  if (!location.startsWith("ssm:")) return undefined;
+  const prefix = location.slice("ssm:".length).replace(/\/$/, "");
+  if (/^(\/[-\w.]+)+$/.test(prefix)) return prefix;
+  throw new Error(`${JSON.stringify(location)} is not a Parameter Store path, such as ssm:/rouse/prod`);
+}
+
+/** A registry of SecureString parameters named `<prefix>/<section>/<name>`. */
+export function ssmStore(prefix: string, ssm: Ssm): Store {
+  const failure = (action: string, name: string) => (error: unknown) => {
+    if (error instanceof Error && error.name === "ParameterNotFound") return undefined;
+    throw new Error(`cannot ${action} ${name} in Parameter Store: ${messageOf(error)}`, { cause: error });
+  };
+  return {
+    async get(section, name) {
+      const Name = `${prefix}/${section}/${name}`;
+      return (await ssm.getParameter({ Name, WithDecryption: true }).catch(failure("read", Name)))?.Parameter?.Value;
+    },
+    async list(section) {
+      const Path = `${prefix}/${section}`;
+      const values = new Map<string, string>();
+      let NextToken: string | undefined;
+      do {
+        const page = await ssm
+          .getParametersByPath({ Path, WithDecryption: true, NextToken })
+          .catch(failure("list", Path));
+        for (const { Name = "", Value = "" } of page?.Parameters ?? []) values.set(Name.slice(Path.length + 1), Value);
+        NextToken = page?.NextToken;
+      } while (NextToken);
+      return values;
+    },
+    async put(section, name, Value) {
+      const Name = `${prefix}/${section}/${name}`;
+      // Intelligent tiering leaves the free tier only for a value that does not fit it.
+      await ssm
+        .putParameter({ Name, Value, Type: "SecureString", Tier: "Intelligent-Tiering", Overwrite: true })
+        .catch(failure("write", Name));
+    },
+    async remove(section, name) {
+      const Name = `${prefix}/${section}/${name}`;
+      await ssm.deleteParameter({ Name }).catch(failure("delete", Name));
+    },
+  };
+}

@@ -1,0 +1,73 @@
+import type { z } from "zod";
+import type { Condition } from "../kube/conditions.js";
+import { createKind, type Kind } from "../kube/kind.js";
+import type { ResourceDefinition } from "./definition.js";
+
+type StoredStatus<Status> = Partial<Status> & { conditions?: Condition[]; observedGeneration?: number };
+
+/** A custom resource whose schema is known: it can be a primary, and Rouse generates its CRD. */
+export interface CustomResource<
+  Name extends string = string,
+  Spec = unknown,
+  Status = object,
+  Input = unknown,
+> extends Kind<Name, { spec: Spec; status?: StoredStatus<Status> }, { spec: Input }> {
+  readonly definition: ResourceDefinition;
+  /** Carries the type. It has no value. */
+  readonly "~status"?: Status;
+}
+
+export type StatusOf<R extends CustomResource> = Partial<NonNullable<R["~status"]>>;
+
+export interface ResourceOptions<Name extends string, Spec extends z.ZodType, Status extends z.ZodObject> extends Pick<
+  ResourceDefinition,
+  "group" | "version" | "shortNames" | "categories" | "columns"
+> {
+  kind: Name;
+  /** The kind in lower case with an English plural ending, unless given. */
+  plural?: string;
+  /** `Namespaced` unless given. */
+  scope?: ResourceDefinition["scope"];
+  spec: Spec;
+  /** `conditions` and `observedGeneration` are added for you. */
+  status?: Status;
+}
+
+function pluralOf(kind: string): string {
+  const word = kind.toLowerCase();
+  if (/[^aeiou]y$/.test(word)) return `${word.slice(0, -1)}ies`;
+  return /(s|x|z|ch|sh)$/.test(word) ? `${word}es` : `${word}s`;
+}
+
+/**
+ * One schema gives the types, the validation in each pass, and the CRD.
+ *
+ * @example
+ * const Website = defineResource({
+ *   group: "example.com", version: "v1", kind: "Website",
+ *   spec: z.object({ image: z.string(), replicas: z.int().min(0).default(1) }),
+ *   status: z.object({ url: z.string() }),
+ * });
+ */
+export function defineResource<
+  const Name extends string,
+  Spec extends z.ZodType,
+  Status extends z.ZodObject = z.ZodObject<Record<never, never>>,
+>(options: ResourceOptions<Name, Spec, Status>): CustomResource<Name, z.output<Spec>, z.output<Status>, z.input<Spec>> {
+  const definition = {
+    ...options,
+    plural: options.plural ?? pluralOf(options.kind),
+    scope: options.scope ?? "Namespaced",
+  };
+  const kind = createKind<
+    Name,
+    { spec: z.output<Spec>; status?: StoredStatus<z.output<Status>> },
+    { spec: z.input<Spec> }
+  >(definition, false);
+  // The narrowing methods copy their receiver, so a narrowed resource keeps its definition.
+  return Object.assign(kind, { definition }) as CustomResource<Name, z.output<Spec>, z.output<Status>, z.input<Spec>>;
+}
+
+export function isCustomResource(kind: object): kind is CustomResource {
+  return "definition" in kind;
+}
