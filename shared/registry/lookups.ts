@@ -3,7 +3,7 @@ import { connect, type Credentials } from "../kube/connection.js";
 import type { Connection, Transport } from "../kube/transport.js";
 import { isClusterName } from "../protocol/hint.js";
 import { systemClock, type Clock } from "../runtime/clock.js";
-import type { AwsCredentials } from "./aws-signature.js";
+import type { AwsCredentials } from "./aws.js";
 import { cached, cachedSection, SOONEST_MS } from "./cache.js";
 import { eksToken } from "./eks-token.js";
 import { allowsSender, parseClusterEntry, parseKeysEntry, unpackPem, type ClusterEntry } from "./entries.js";

@@ -1,7 +1,7 @@
 import type { SSM } from "@aws-sdk/client-ssm";
 import type { FindCluster } from "../delivery/sqs/clusters.js";
 import type { Clock } from "../runtime/clock.js";
-import type { AwsCredentials } from "./aws-signature.js";
+import type { AwsCredentials } from "./aws.js";
 import { fileStore } from "./file-store.js";
 import { clusterFinder, keyFinder, settingsReader, type FindKey, type Settings } from "./lookups.js";
 import { ssmPrefix, ssmStore } from "./ssm-store.js";

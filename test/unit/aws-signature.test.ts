@@ -1,4 +1,4 @@
-// Lambda's requests are signed without the SDK. Here the SDK's own signer is the judge.
+// A Lambda function signs with aws4, which loads faster than the SDK. These tests compare it with the SDK's signer.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
@@ -60,7 +60,9 @@ test("a read of Parameter Store is signed as the SDK signs it", async (context) 
   expect(JSON.parse(body)).toEqual({ Name: "/rouse/keys/east", WithDecryption: true });
 
   const signingDate = new Date(headers["x-amz-date"].replace(/(....)(..)(..T..)(..)/, "$1-$2-$3:$4:"));
-  const own = Object.fromEntries(["host", "content-type", "x-amz-target"].map((name) => [name, headers[name]]));
+  const own = Object.fromEntries(
+    ["host", "content-length", "content-type", "x-amz-target"].map((name) => [name, headers[name]]),
+  );
   const signer = await sdkSigner("eu-west-1", ROLE);
   // The SDK adds a checksum header that only S3 requires.
   const unsignableHeaders = new Set(["x-amz-content-sha256"]);

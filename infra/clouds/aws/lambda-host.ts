@@ -1,6 +1,6 @@
 import type { Controller } from "../../../shared/author/controller.js";
 import type { HostedFunction } from "../../../shared/pass/hosted.js";
-import type { AwsCredentials } from "../../../shared/registry/aws-signature.js";
+import type { AwsCredentials } from "../../../shared/registry/aws.js";
 import { settingsReader, type Settings } from "../../../shared/registry/lookups.js";
 import { ssmPrefix, ssmStore } from "../../../shared/registry/ssm-store.js";
 import type { StoreReader } from "../../../shared/registry/store.js";

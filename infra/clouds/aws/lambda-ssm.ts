@@ -1,4 +1,6 @@
-import { awsHost, signedPost, type AwsCredentials } from "../../../shared/registry/aws-signature.js";
+import type { OutgoingHttpHeaders } from "node:http";
+import aws4 from "aws4";
+import { awsHost, type AwsCredentials } from "../../../shared/registry/aws.js";
 import type { Settings } from "../../../shared/registry/lookups.js";
 import type { Ssm } from "../../../shared/registry/ssm-store.js";
 import { backoff, pause, systemClock } from "../../../shared/runtime/clock.js";
@@ -15,7 +17,11 @@ export function lambdaCredentials(env: Settings): AwsCredentials {
 }
 
 /** A connection of its own, as an idle one may not survive the function being frozen. */
-async function post(url: URL, headers: Record<string, string>, body: string): Promise<{ code: number; text: string }> {
+async function post(
+  url: URL,
+  headers: OutgoingHttpHeaders | undefined,
+  body: string,
+): Promise<{ code: number; text: string }> {
   const { request } = await (url.protocol === "http:" ? import("node:http") : import("node:https"));
   return new Promise((resolve, reject) => {
     const options = { method: "POST", headers, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) };
@@ -49,8 +55,9 @@ export function lambdaSsm(env: Settings): Ssm {
     const body = JSON.stringify(input);
     const headers = { "content-type": "application/x-amz-json-1.1", "x-amz-target": `AmazonSSM.${action}` };
     for (let tries = 1; ; tries++) {
-      const signing = { credentials: lambdaCredentials(env), region, service: "ssm", now: Date.now() };
-      const { code, text } = await post(url, signedPost(signing, url, headers, body), body).catch((error: unknown) => {
+      const request = { service: "ssm", region, host: url.host, path: url.pathname, headers, body };
+      const signed = aws4.sign(request, lambdaCredentials(env));
+      const { code, text } = await post(url, signed.headers, body).catch((error: unknown) => {
         if (tries === MAX_TRIES) throw error;
         return { code: 0, text: "" };
       });
