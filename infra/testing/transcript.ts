@@ -3,6 +3,7 @@ import { isKubeObject, type KubeObject } from "../../shared/kube/object.js";
 import type { Call, Reply } from "../../shared/kube/transport.js";
 import type { Hint } from "../../shared/protocol/hint.js";
 import { isRecord } from "../../shared/runtime/json.js";
+import { invalidPaths } from "../../shared/runtime/schema-errors.js";
 
 export type TranscriptEntry = { call: Call; reply: Reply } | { step: string; outcome: object };
 
@@ -39,8 +40,7 @@ const schema: z.ZodType<Transcript> = z.object({
 export function parseTranscript(json: unknown): Transcript {
   const result = schema.safeParse(json);
   if (result.success) return result.data;
-  const paths = result.error.issues.map(({ path }) => path.join(".") || "the top level");
-  throw new Error(`not a transcript from recordPass: see ${paths.join(", ")}`);
+  throw new Error(`not a transcript from recordPass: see ${invalidPaths(result.error)}`);
 }
 
 /** Its id is fixed, because the jitter of a back-off derives from it. */

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { invalidPaths } from "../runtime/schema-errors.js";
 
 export const ALL_NAMESPACES = "*";
 
@@ -66,6 +67,5 @@ export function checkName(what: string, text: string): void {
 export function parseDescription(json: unknown): FunctionDescription {
   const result = functionSchema.safeParse(json);
   if (result.success) return result.data;
-  const paths = result.error.issues.slice(0, 3).map(({ path }) => path.join(".") || "the top level");
-  throw new Error(`not a version 1 function description: see ${paths.join(", ")}`);
+  throw new Error(`not a version 1 function description: see ${invalidPaths(result.error, 3)}`);
 }

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { invalidPaths } from "../runtime/schema-errors.js";
 
 export const MAX_HINT_BYTES = 4096;
 
@@ -35,8 +36,7 @@ export function checkClusterName(name: string): string {
 export function checkHint(json: unknown): Hint {
   const result = hintSchema.safeParse(json);
   if (result.success) return result.data;
-  const paths = result.error.issues.map(({ path }) => path.join(".") || "the top level");
-  throw new Error(`not a version 1 hint: see ${paths.join(", ")}`);
+  throw new Error(`not a version 1 hint: see ${invalidPaths(result.error)}`);
 }
 
 export function parseHint(body: string): Hint {

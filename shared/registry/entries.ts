@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { invalidPaths } from "../runtime/schema-errors.js";
 
 const text = z.string().check(z.minLength(1));
 
@@ -41,8 +42,9 @@ function parserFor<T>(what: string, schema: z.ZodMiniType<T>): (name: string, st
     }
     const result = schema.safeParse(json);
     if (result.success) return result.data;
-    const paths = result.error.issues.map(({ path }) => path.join(".") || "the top level");
-    throw new Error(`the registry's entry for ${what} ${name} is not a version 1 entry: see ${paths.join(", ")}`);
+    throw new Error(
+      `the registry's entry for ${what} ${name} is not a version 1 entry: see ${invalidPaths(result.error)}`,
+    );
   };
 }
 

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { describeIssues } from "../../../shared/runtime/schema-errors.js";
 import { docComment, literal, typeOf } from "./schema-type.js";
 
 const rootSchema = z.looseObject({ properties: z.record(z.string(), z.unknown()).optional() });
@@ -27,8 +28,7 @@ export const crdName = ({ names, group }: CrdSpec): string => `${names.plural}.$
 export function parseCrd(object: unknown, source: string): CrdSpec {
   const result = crdSchema.safeParse(object);
   if (result.success) return result.data.spec;
-  const problems = result.error.issues.slice(0, 3).map(({ path, message }) => `${path.join(".")}: ${message}`);
-  throw new Error(`${source}: not a valid CRD: ${problems.join("; ")}`);
+  throw new Error(`${source}: not a valid CRD: ${describeIssues(result.error, { limit: 3 })}`);
 }
 
 const pascalCase = (text: string): string =>

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { describeIssues } from "../../../shared/runtime/schema-errors.js";
 import { findFunctions, type FunctionSource } from "../../build/sources.js";
 
 export type AwsDelivery = "sqs" | "relay";
@@ -48,12 +49,7 @@ function sourcesFor(names: string[], project: string): FunctionSource[] {
 /** Reads `custom.rouse` of serverless.yml. */
 export function parseChoices(given: unknown, project: string): Choices {
   const result = schema.safeParse(given ?? {});
-  if (!result.success) {
-    const problems = result.error.issues.map(
-      ({ path, message }) => `${["custom.rouse", ...path].join(".")}: ${message}`,
-    );
-    throw new Error(problems.join("; "));
-  }
+  if (!result.success) throw new Error(describeIssues(result.error, { root: ["custom", "rouse"] }));
   const { sqs, relay, ...rest } = result.data;
   const unitsFor = (delivery: AwsDelivery, names: string[]): Unit[] =>
     sourcesFor(names, project).map((source) => ({ key: `${source.name}-${delivery}`, source, delivery }));

@@ -3,6 +3,7 @@ import { isKubeObject, type KubeObject } from "../../kube/object.js";
 import type { Call } from "../../kube/transport.js";
 import { checkHint, type Hint } from "../../protocol/hint.js";
 import { isRecord } from "../../runtime/json.js";
+import { invalidPaths } from "../../runtime/schema-errors.js";
 
 const MAX_EVENTS = 32;
 const LONGEST_PASS_MS = 15 * 60_000;
@@ -134,8 +135,7 @@ export function overLimit(message: string): Stop {
 function checked<T>(schema: z.ZodMiniType<T>, json: unknown, what: string): T {
   const result = schema.safeParse(json);
   if (result.success) return result.data;
-  const paths = result.error.issues.slice(0, 3).map(({ path }) => path.join(".") || "the top level");
-  throw new Error(`not a version 1 relay ${what}: see ${paths.join(", ")}`);
+  throw new Error(`not a version 1 relay ${what}: see ${invalidPaths(result.error, 3)}`);
 }
 
 export function checkRequest([head, start, ...rounds]: unknown[]): RelayRequest {
