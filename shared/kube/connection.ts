@@ -1,9 +1,10 @@
 import http from "node:http";
 import https from "node:https";
 import { createSecureContext } from "node:tls";
-import { pause, systemClock } from "../runtime/clock.js";
+import { systemClock } from "../runtime/clock.js";
+import { readBody, sendRequest, withRetries } from "../runtime/http.js";
 import { checkJsonBounds } from "../runtime/json-bounds.js";
-import { isRecord } from "../runtime/json.js";
+import { parseJsonObject } from "../runtime/json.js";
 import { lineSplitter } from "../runtime/lines.js";
 import { messageOf } from "../runtime/text.js";
 import { noAnswer, tooLarge } from "./errors.js";
@@ -31,43 +32,23 @@ const CALL_SILENCE_MS = 60_000;
 const MAX_THROTTLED_TRIES = 6;
 const MAX_RETRY_AFTER_S = 30;
 const MAX_BODY_BYTES = 256 * 1024 * 1024;
-/** Whoever runs a pod behind the Service writes this, in a function that serves others too. */
+/** Lower, because any pod behind a Service can write its reply, and the function's memory is shared with other passes. */
 const MAX_SERVICE_BODY_BYTES = 16 * 1024 * 1024;
-
-async function readText(response: http.IncomingMessage, maxBytes: number): Promise<string> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of response as AsyncIterable<Buffer>) {
-    bytes += chunk.length;
-    if (bytes > maxBytes) throw new RangeError(`the reply is longer than ${maxBytes} bytes`);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks).toString("utf8");
-}
-
-/** The text of a parse error quotes its input, which may be a Secret, so it is never passed on. */
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
 
 async function readReply(response: http.IncomingMessage): Promise<Reply> {
   const code = response.statusCode ?? 0;
-  const text = await readText(response, MAX_BODY_BYTES);
+  const text = (await readBody(response, MAX_BODY_BYTES)).toString();
   checkJsonBounds(text, "the reply");
-  const body = parseJson(text);
-  if (isRecord(body)) return { code, body };
+  const body = parseJsonObject(text);
+  if (body) return { code, body };
   if (code < 300) throw new Error("the reply is not a JSON object");
   return { code, body: { message: `HTTP ${code} ${text.slice(0, 200).trim()}` } };
 }
 
 function parseEvent(line: string): WatchEvent {
   checkJsonBounds(line, "a watch line");
-  const event = parseJson(line);
-  if (!isRecord(event) || typeof event.type !== "string") throw new Error("a watch line is not an event");
+  const event = parseJsonObject(line);
+  if (typeof event?.type !== "string") throw new Error("a watch line is not an event");
   return { type: event.type as WatchEvent["type"], object: event.object }; // The watcher ignores other types.
 }
 
@@ -106,12 +87,11 @@ export function connect(access: Access): Connection {
   }
 
   function send(request: HttpRequest, using: Credentials, options: SendOptions): Promise<http.IncomingMessage> {
-    return new Promise((resolve, reject) => {
-      const headers: Record<string, string> = { ...request.headers, "user-agent": "rouse" };
-      if (using.authorization) headers.authorization = using.authorization;
-      if (using.impersonate) headers["impersonate-user"] = using.impersonate;
-      if (request.body !== undefined) headers["content-length"] = String(Buffer.byteLength(request.body));
-      let answered = false;
+    const headers: Record<string, string> = { ...request.headers, "user-agent": "rouse" };
+    if (using.authorization) headers.authorization = using.authorization;
+    if (using.impersonate) headers["impersonate-user"] = using.impersonate;
+    if (request.body !== undefined) headers["content-length"] = String(Buffer.byteLength(request.body));
+    const start = (): http.ClientRequest => {
       const outgoing = protocol.request({
         ...using.tls,
         hostname,
@@ -123,36 +103,31 @@ export function connect(access: Access): Connection {
         signal: options.signal,
         timeout: options.silenceMs,
       });
-      outgoing.on("response", (response) => {
-        answered = true;
-        resolve(response);
-      });
-      outgoing.on("timeout", () => outgoing.destroy(new Error("the API server went silent")));
-      outgoing.on("error", (error: NodeJS.ErrnoException) => {
-        // The server may have closed an idle connection just as it was picked.
-        const wasIdle = !answered && outgoing.reusedSocket && (error.code === "ECONNRESET" || error.code === "EPIPE");
-        if (wasIdle && options.repeatable) resolve(send(request, using, options));
-        else reject(error);
-      });
-      outgoing.end(request.body);
-    });
+      return outgoing.on("timeout", () => outgoing.destroy(new Error("the API server went silent")));
+    };
+    return sendRequest(start, request.body, options);
   }
 
   async function open(request: HttpRequest, options: SendOptions): Promise<http.IncomingMessage> {
     let renewed = false;
     let using = await credentials(false);
-    for (let tries = 1; ; tries++) {
-      const response = await send(request, using, options);
-      const mayRepeat = options.repeatable || response.statusCode === 429;
-      const wait = mayRepeat && tries < MAX_THROTTLED_TRIES ? retryAfterMs(response) : undefined;
-      const refused = response.statusCode === 401 && !renewed;
-      if (wait === undefined && !refused) return response;
-      response.resume();
-      if (refused) {
-        renewed = true;
-        using = await credentials(true);
-      } else await pause(systemClock, wait ?? 0, options.signal);
-    }
+    return withRetries({
+      clock: systemClock,
+      signal: options.signal,
+      send: () => send(request, using, options),
+      async retryIn(response, tries) {
+        if (response.statusCode === 401 && !renewed) {
+          response.resume();
+          renewed = true;
+          using = await credentials(true);
+          return 0;
+        }
+        const mayRepeat = options.repeatable || response.statusCode === 429;
+        const wait = mayRepeat && tries < MAX_THROTTLED_TRIES ? retryAfterMs(response) : undefined;
+        if (wait !== undefined) response.resume();
+        return wait;
+      },
+    });
   }
 
   const failure = (error: unknown, signal?: AbortSignal): Reply =>
@@ -173,7 +148,7 @@ export function connect(access: Access): Connection {
         const silenceMs = (call.verb === "service" && call.timeoutMs) || CALL_SILENCE_MS;
         const response = await open(request, { signal, repeatable, silenceMs });
         if (call.verb !== "service") return await readReply(response);
-        return { code: response.statusCode ?? 0, body: await readText(response, MAX_SERVICE_BODY_BYTES) };
+        return { code: response.statusCode ?? 0, body: (await readBody(response, MAX_SERVICE_BODY_BYTES)).toString() };
       } catch (error) {
         return error instanceof RangeError ? tooLarge(error.message) : failure(error, signal);
       }

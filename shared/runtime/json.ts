@@ -22,6 +22,16 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** Gives `undefined` unless the text is a JSON object. A parse error is dropped, as it can quote a Secret. */
+export function parseJsonObject(text: string): Record<string, unknown> | undefined {
+  try {
+    const json: unknown = JSON.parse(text);
+    return isRecord(json) ? json : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 type Piece = string | { value: unknown };
 
 /** JSON with sorted keys. It keeps its own stack, as a resource may nest deeper than ours allows. */

@@ -3,11 +3,20 @@ import aws4 from "aws4";
 import { awsHost, type AwsCredentials } from "../../../shared/registry/aws.js";
 import type { Settings } from "../../../shared/registry/lookups.js";
 import type { Ssm } from "../../../shared/registry/ssm-store.js";
-import { backoff, pause, systemClock } from "../../../shared/runtime/clock.js";
-import { isRecord } from "../../../shared/runtime/json.js";
+import { backoff, systemClock } from "../../../shared/runtime/clock.js";
+import { readBody, sendRequest, withRetries } from "../../../shared/runtime/http.js";
+import { parseJsonObject } from "../../../shared/runtime/json.js";
 
 const MAX_TRIES = 3;
 const TIMEOUT_MS = 2000;
+/** The longest reply is a page of ten parameters of 8 KB. */
+const MAX_REPLY_BYTES = 1024 * 1024;
+
+interface Answer {
+  /** The HTTP status, or 0 if no answer came. */
+  code: number;
+  reply?: Record<string, unknown>;
+}
 
 /** Lambda hands a function its role's credentials in these variables. */
 export function lambdaCredentials(env: Settings): AwsCredentials {
@@ -16,34 +25,19 @@ export function lambdaCredentials(env: Settings): AwsCredentials {
   return { accessKeyId, secretAccessKey, sessionToken: env.AWS_SESSION_TOKEN };
 }
 
-/** A connection of its own, as an idle one may not survive the function being frozen. */
-async function post(
-  url: URL,
-  headers: OutgoingHttpHeaders | undefined,
-  body: string,
-): Promise<{ code: number; text: string }> {
+/** Opens a connection for each request, because an idle one may not survive while Lambda freezes the function. */
+async function post(url: URL, headers: OutgoingHttpHeaders | undefined, body: string): Promise<Answer> {
   const { request } = await (url.protocol === "http:" ? import("node:http") : import("node:https"));
-  return new Promise((resolve, reject) => {
-    const options = { method: "POST", headers, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) };
-    request(url, options, (response) => {
-      let text = "";
-      response.setEncoding("utf8").on("error", reject);
-      response.on("data", (chunk: string) => (text += chunk));
-      response.on("end", () => resolve({ code: response.statusCode ?? 0, text }));
-    })
-      .on("error", reject)
-      .end(body);
-  });
+  const options = { method: "POST", headers, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) };
+  const response = await sendRequest(() => request(url, options), body, { repeatable: false });
+  const text = (await readBody(response, MAX_REPLY_BYTES)).toString();
+  return { code: response.statusCode ?? 0, reply: parseJsonObject(text) };
 }
 
-function parse(text: string): Record<string, unknown> | undefined {
-  try {
-    const json: unknown = JSON.parse(text);
-    return isRecord(json) ? json : undefined;
-  } catch {
-    return undefined;
-  }
-}
+const errorName = ({ code, reply }: Answer): string => String(reply?.__type ?? `HTTP ${code}`).replace(/^.*#/, "");
+
+const isTransient = (answer: Answer): boolean =>
+  answer.code === 0 || answer.code >= 500 || errorName(answer) === "ThrottlingException";
 
 /** Parameter Store without the SDK, whose loading would be most of a cold start. */
 export function lambdaSsm(env: Settings): Ssm {
@@ -54,23 +48,22 @@ export function lambdaSsm(env: Settings): Ssm {
   async function call(action: string, input: object): Promise<object> {
     const body = JSON.stringify(input);
     const headers = { "content-type": "application/x-amz-json-1.1", "x-amz-target": `AmazonSSM.${action}` };
-    for (let tries = 1; ; tries++) {
-      const request = { service: "ssm", region, host: url.host, path: url.pathname, headers, body };
-      const signed = aws4.sign(request, lambdaCredentials(env));
-      const { code, text } = await post(url, signed.headers, body).catch((error: unknown) => {
-        if (tries === MAX_TRIES) throw error;
-        return { code: 0, text: "" };
-      });
-      const reply = parse(text);
-      if (code === 200 && reply) return reply;
-      const name = String(reply?.__type ?? `HTTP ${code}`).replace(/^.*#/, "");
-      const passing = code === 0 || code >= 500 || name === "ThrottlingException";
-      if (!passing || tries === MAX_TRIES) {
-        const detail = reply?.message ?? reply?.Message;
-        throw Object.assign(new Error(typeof detail === "string" ? `${name}: ${detail}` : name), { name });
-      }
-      await pause(systemClock, backoff(tries, 100, 1000, Math.random()));
-    }
+    const answer = await withRetries<Answer>({
+      clock: systemClock,
+      send(tries) {
+        const request = { service: "ssm", region, host: url.host, path: url.pathname, headers, body };
+        return post(url, aws4.sign(request, lambdaCredentials(env)).headers, body).catch((error: unknown) => {
+          if (tries === MAX_TRIES) throw error;
+          return { code: 0 };
+        });
+      },
+      retryIn: (answer, tries) =>
+        isTransient(answer) && tries < MAX_TRIES ? backoff(tries, 100, 1000, Math.random()) : undefined,
+    });
+    if (answer.code === 200 && answer.reply) return answer.reply;
+    const name = errorName(answer);
+    const detail = answer.reply?.message ?? answer.reply?.Message;
+    throw Object.assign(new Error(typeof detail === "string" ? `${name}: ${detail}` : name), { name });
   }
 
   return {

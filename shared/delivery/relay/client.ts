@@ -1,7 +1,8 @@
 import http from "node:http";
 import https from "node:https";
-import { backoff, pause, type Clock } from "../../runtime/clock.js";
-import { isRecord } from "../../runtime/json.js";
+import { backoff, type Clock } from "../../runtime/clock.js";
+import { readBody, sendRequest, withRetries } from "../../runtime/http.js";
+import { parseJsonObject } from "../../runtime/json.js";
 import { messageOf } from "../../runtime/text.js";
 import type { RelayKey } from "./key.js";
 import { checkReply, type RelayReply } from "./messages.js";
@@ -26,7 +27,7 @@ interface Received {
   body: Buffer;
 }
 
-/** Shorter than a NAT remembers a quiet connection. */
+/** An idle connection is closed before a NAT gateway would silently drop it. */
 const IDLE_MS = 25_000;
 const MAX_TRIES = 4;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
@@ -40,26 +41,11 @@ export function checkUrl(text: string, allowInsecure: boolean): URL {
   );
 }
 
-/** A refusal is not signed, so it is only ever shown. */
+/** A refusal is not signed, so its text goes into an error message and decides nothing. */
 function explanationIn(body: Buffer): string {
-  try {
-    const json: unknown = JSON.parse(body.toString());
-    const said = isRecord(json) && (json.error ?? json.message ?? json.Message);
-    return typeof said === "string" ? `: ${said.slice(0, 300)}` : "";
-  } catch {
-    return "";
-  }
-}
-
-async function receive(response: http.IncomingMessage): Promise<Received> {
-  const chunks: Buffer[] = [];
-  let length = 0;
-  for await (const chunk of response as AsyncIterable<Buffer>) {
-    if ((length += chunk.length) > MAX_WIRE_BYTES) throw new Error(`a reply holds at most ${BYTE_LIMITS}`);
-    chunks.push(chunk);
-  }
-  const { statusCode: status = 0, headers } = response;
-  return { status, signature: headers[SIGNATURE_HEADER], body: Buffer.concat(chunks) };
+  const json = parseJsonObject(body.toString());
+  const said = json?.error ?? json?.message ?? json?.Message;
+  return typeof said === "string" ? `: ${said.slice(0, 300)}` : "";
 }
 
 /** Node 24.5 and later take HTTPS_PROXY and NO_PROXY from `proxyEnv`. Its errors quote the proxy's password. */
@@ -83,46 +69,45 @@ export function relayClient(
   const protocol = url.protocol === "https:" ? https : http;
   const agent = agentFor(url, protocol);
 
-  function post(signed: Record<string, string>, body: Buffer, signal: AbortSignal): Promise<Received> {
-    return new Promise((resolve, reject) => {
-      const headers = { ...signed, "content-type": BODY_TYPE, "content-length": body.length, "user-agent": "rouse" };
-      let answered = false;
-      const outgoing = protocol.request(url, { method: "POST", headers, agent, signal }, (response) => {
-        answered = true;
-        resolve(receive(response));
-      });
-      outgoing.on("error", (error: NodeJS.ErrnoException) => {
-        const closedWhileIdle =
-          !answered && outgoing.reusedSocket && ["ECONNRESET", "EPIPE"].includes(error.code ?? "");
-        if (closedWhileIdle) resolve(post(signed, body, signal));
-        else reject(error);
-      });
-      outgoing.end(body);
-    });
+  async function post(signed: Record<string, string>, body: Buffer, signal: AbortSignal): Promise<Received> {
+    const headers = { ...signed, "content-type": BODY_TYPE, "content-length": body.length, "user-agent": "rouse" };
+    const open = () => protocol.request(url, { method: "POST", headers, agent, signal });
+    try {
+      const response = await sendRequest(open, body, { repeatable: true });
+      return {
+        status: response.statusCode ?? 0,
+        signature: response.headers[SIGNATURE_HEADER],
+        body: await readBody(response, MAX_WIRE_BYTES, `a reply holds at most ${BYTE_LIMITS}`),
+      };
+    } catch (error) {
+      const why = withoutPassword(messageOf(signal.aborted ? signal.reason : error));
+      // eslint-disable-next-line preserve-caught-error -- The cause can quote the proxy's password.
+      throw new Error(`no answer from ${where}: ${why}`);
+    }
   }
 
   return async (cluster, body, signal) => {
-    for (let tries = 1; ; tries++) {
-      signal.throwIfAborted();
-      const { id, secret } = await key();
-      const claim = { function: name, cluster, keyId: id, time: Math.round(clock.now()) };
-      const signature = signRequest(secret, claim, body);
-      const reply = await post(claimHeaders(claim, signature), body, signal).catch((error: unknown) => {
-        throw new Error(
-          `no answer from ${where}: ${withoutPassword(messageOf(signal.aborted ? signal.reason : error))}`,
-        );
-      });
-      if (reply.status === 200) {
-        if (sameSignature(signReply(secret, signature, reply.body), reply.signature))
-          return checkReply(unpack(reply.body));
-        throw new Error(`the reply from ${where} is not signed for this request`);
-      }
+    const { reply, secret, signature } = await withRetries({
+      clock,
+      signal,
+      async send() {
+        signal.throwIfAborted();
+        const { id: keyId, secret } = await key();
+        const claim = { function: name, cluster, keyId, time: Math.round(clock.now()) };
+        const signature = signRequest(secret, claim, body);
+        return { reply: await post(claimHeaders(claim, signature), body, signal), keyId, secret, signature };
+      },
       // Neither a throttled request nor a refused one has run, so sending it again repeats no step.
-      const mayPass = reply.status === 429 || (reply.status === 401 && (await key()).id !== id);
-      if (!mayPass || tries === MAX_TRIES) {
-        throw new Error(`${where} answered HTTP ${reply.status}${explanationIn(reply.body)}`);
-      }
-      if (reply.status === 429) await pause(clock, backoff(tries, 200, 2000, Math.random()), signal);
+      async retryIn({ reply, keyId }, tries) {
+        if (tries === MAX_TRIES) return undefined;
+        if (reply.status === 429) return backoff(tries, 200, 2000, Math.random());
+        return reply.status === 401 && (await key()).id !== keyId ? 0 : undefined;
+      },
+    });
+    if (reply.status !== 200) throw new Error(`${where} answered HTTP ${reply.status}${explanationIn(reply.body)}`);
+    if (!sameSignature(signReply(secret, signature, reply.body), reply.signature)) {
+      throw new Error(`the reply from ${where} is not signed for this request`);
     }
+    return checkReply(unpack(reply.body));
   };
 }
