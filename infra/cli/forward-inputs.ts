@@ -1,8 +1,9 @@
 import { readFileSync } from "node:fs";
 import { parseRelayKey, type RelayKey } from "../../shared/delivery/relay/key.js";
 import { parseDescription, type FunctionDescription } from "../../shared/protocol/description.js";
+import { decodeText } from "../../shared/runtime/decode-text.js";
 import type { Log } from "../../shared/runtime/log.js";
-import { decodeText, messageOf } from "../../shared/runtime/text.js";
+import { messageOf } from "../../shared/runtime/text.js";
 
 function readDescription(path: string): FunctionDescription {
   try {

@@ -1,8 +1,9 @@
 import { readdir, readFile, stat } from "node:fs/promises";
 import { extname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { decodeText } from "../../shared/runtime/decode-text.js";
 import { isRecord } from "../../shared/runtime/json.js";
-import { decodeText, messageOf } from "../../shared/runtime/text.js";
+import { messageOf } from "../../shared/runtime/text.js";
 import { readDocuments, YamlProblem } from "./yaml/documents.js";
 
 export interface ManifestEntry {

@@ -4,7 +4,8 @@ import type { RequestOptions } from "node:https";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import type { KubeConfig } from "@kubernetes/client-node";
-import { decodeText, messageOf } from "../runtime/text.js";
+import { decodeText } from "../runtime/decode-text.js";
+import { messageOf } from "../runtime/text.js";
 import type { Access, Credentials } from "./connection.js";
 
 export interface KubeconfigOptions {

@@ -1,5 +1,6 @@
 import type { Secret } from "../kube/builtin-kinds.js";
 import type { Live } from "../kube/kind.js";
+import { decodeText } from "../runtime/decode-text.js";
 
 /**
  * One value of a Secret as text, or `undefined` if the Secret or the key is absent. A value that was made from a file
@@ -8,7 +9,5 @@ import type { Live } from "../kube/kind.js";
  */
 export function secretText(secret: Pick<Live<typeof Secret>, "data"> | undefined, key: string): string | undefined {
   if (!secret?.data || !Object.hasOwn(secret.data, key)) return undefined;
-  const bytes = Buffer.from(secret.data[key] ?? "", "base64");
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)];
-  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n");
+  return decodeText(Buffer.from(secret.data[key] ?? "", "base64")).replace(/\r\n?/g, "\n");
 }

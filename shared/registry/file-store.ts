@@ -1,8 +1,9 @@
 import { mkdir, open, readFile, realpath, rename, rm, type FileHandle } from "node:fs/promises";
 import { dirname } from "node:path";
 import { pause, systemClock } from "../runtime/clock.js";
+import { decodeText } from "../runtime/decode-text.js";
 import { isRecord } from "../runtime/json.js";
-import { decodeText, messageOf } from "../runtime/text.js";
+import { messageOf } from "../runtime/text.js";
 import type { Section, Store } from "./store.js";
 
 const LOCK_TRIES = 50;

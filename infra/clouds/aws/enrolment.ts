@@ -3,7 +3,8 @@ import { readFile } from "node:fs/promises";
 import { text } from "node:stream/consumers";
 import { kubeconfigAccess, type KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
 import { ANY_SENDER, packPem, unpackPem, type ClusterEntry } from "../../../shared/registry/entries.js";
-import { decodeText, messageOf } from "../../../shared/runtime/text.js";
+import { decodeText } from "../../../shared/runtime/decode-text.js";
+import { messageOf } from "../../../shared/runtime/text.js";
 
 /** What `rouse cluster add` is told. */
 export interface Enrolment extends KubeconfigOptions {
