@@ -18,6 +18,7 @@ export type { LabelSelector } from "./kube/selector.js";
 export { parseDuration, parseDurationNanos } from "./kube/duration.js";
 export { parseQuantity } from "./kube/quantity.js";
 export { secretText } from "./patterns/secret-text.js";
+export { reportSpec } from "./patterns/report-spec.js";
 export { isRolledOut } from "./patterns/rollout.js";
 export { holdBack, type HoldBackOptions } from "./patterns/update-strategy.js";
 export {

@@ -1,4 +1,4 @@
-import { defineController, ReconcileError, Service } from "rouse";
+import { defineController, ReconcileError, reportSpec, Service } from "rouse";
 import { reportDeclined } from "./declined.js";
 import { BrokerPod, ofConfiguration, serviceName } from "./names.js";
 import { Configuration, Instance } from "./resources.js";
@@ -32,7 +32,7 @@ export const configurationController = defineController({
 
     const templates = templatesOf(configuration.spec);
     if ("problem" in templates) {
-      ctx.condition("SpecAccepted", false, "InvalidSpec", templates.problem);
+      reportSpec(ctx, { refused: { reason: "InvalidSpec", message: templates.problem } });
       throw new ReconcileError(templates.problem, { reason: "InvalidSpec", permanent: true });
     }
     const { pod, configurationService: template } = templates;

@@ -1,4 +1,4 @@
-import { isControlledBy } from "rouse";
+import { isControlledBy, reportSpec } from "rouse";
 import type { Pass } from "./converge.js";
 import type { Idleness } from "./idleness.js";
 import type { Found } from "./observe.js";
@@ -41,11 +41,6 @@ function upToDate({ session, ledger }: Pass, rejection: string | undefined): Ver
   ];
 }
 
-function accepted({ declined, ignored }: Support): Verdict {
-  if (declined) return [false, declined.reason, declined.message];
-  return ignored.length > 0 ? [true, "FieldsIgnored", `Not honoured: ${ignored.join(", ")}`] : [true, "SpecAccepted"];
-}
-
 export function setConditions(
   pass: Pass,
   facts: { children: Found; support: Support; rejection: string | undefined; idleness: Idleness | undefined },
@@ -54,7 +49,7 @@ export function setConditions(
   ctx.condition("Ready", ctx.status.state === "Running", ctx.status.state, ctx.status.error);
   ctx.condition("RoutingReady", ...routing(pass, facts.children));
   ctx.condition("UpToDate", ...upToDate(pass, facts.rejection));
-  ctx.condition("SpecAccepted", ...accepted(facts.support));
+  reportSpec(ctx, { ignored: facts.support.ignored, refused: facts.support.declined });
   if (facts.idleness?.missing) {
     ctx.condition("MetricsAvailable", false, "NoMetrics", `The session counts as active: ${facts.idleness.missing}`);
   }

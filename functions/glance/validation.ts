@@ -1,4 +1,4 @@
-import { parseQuantity, type Context, type KubeObject } from "rouse";
+import { parseQuantity, reportSpec, type Context, type KubeObject } from "rouse";
 import { backendKinds } from "./backends.js";
 import { apiTypesOf, databaseHostOf } from "./glance-apis.js";
 import {
@@ -132,10 +132,12 @@ export function judgeApi(api: GlanceAPI): Verdict {
 /** Sets `SpecAccepted`, and tells whether to go on. An unknown TLS or authentication field is unsafe to ignore. */
 export function accept(ctx: Pick<Context, "condition" | "wait" | "unknownFields">, verdict: Verdict): boolean {
   const unsafe = ctx.unknownFields.filter((path) => /^spec(\.glanceAPIs\.[^.]+)?\.(tls|auth)\b/.test(path));
-  const list = (findings: Finding[]): string => findings.filter(Boolean).sort().join("; ");
-  const rejected = list([...verdict.rejected, ...unsafe.map((path) => `${path} is not supported`)]);
-  const ignored = list([...verdict.ignored, ...ctx.unknownFields]);
-  if (rejected) ctx.wait("SpecAccepted", "Error", rejected);
-  else ctx.condition("SpecAccepted", true, ignored && "FieldsIgnored", ignored && `Not honoured: ${ignored}`);
+  const sorted = (findings: Finding[]): string[] => findings.flatMap((finding) => finding || []).sort();
+  const rejected = sorted([...verdict.rejected, ...unsafe.map((path) => `${path} is not supported`)]).join("; ");
+  reportSpec(ctx, {
+    refused: rejected ? { reason: "Error", message: rejected, wait: true } : undefined,
+    ignored: sorted([...verdict.ignored, ...ctx.unknownFields]),
+    separator: "; ",
+  });
   return !rejected;
 }

@@ -1,5 +1,4 @@
-import type { Context } from "rouse";
-import { reportObstacle } from "./obstacle.js";
+import { reportSpec, type Context } from "rouse";
 import type { Kubeconfig, Server } from "./resources.js";
 
 /** Unknown fields that may be about who gets in, whom to trust, or where data goes. */
@@ -30,18 +29,20 @@ function withoutEffect(resource: Server | Kubeconfig): (string | false | undefin
 /** Names every field that is set but not honoured, and tells whether it is safe to go on without them. */
 export function checkFields(
   resource: Server | Kubeconfig,
-  ctx: Pick<Context, "condition" | "event" | "unknownFields">,
+  ctx: Pick<Context, "condition" | "wait" | "event" | "unknownFields">,
 ): boolean {
   const unsafe = ctx.unknownFields.filter((path) => UNSAFE.test(path));
-  const ignored = [...ctx.unknownFields, ...withoutEffect(resource)].filter(Boolean);
-  const list = `Not honoured: ${ignored.join(", ")}`;
+  const ignored = [...ctx.unknownFields, ...withoutEffect(resource)].flatMap((field) => field || []);
   if (unsafe.length > 0) {
-    const message = `Nothing is written, since ignoring ${unsafe.join(", ")} could be unsafe. ${list}`;
-    reportObstacle(ctx, "SpecAccepted", "UnsafeToIgnore", message);
-  } else if (ignored.length > 0) {
-    ctx.condition("SpecAccepted", true, "FieldsIgnored", list);
-    // Upstream's Kubeconfig CRD stores no condition.
-    if (!resource.status?.conditions) ctx.event("FieldsIgnored", list, "Warning");
-  } else ctx.condition("SpecAccepted", true);
-  return unsafe.length === 0;
+    const reason = "UnsafeToIgnore";
+    const message = `Nothing is written, since ignoring ${unsafe.join(", ")} could be unsafe. Not honoured: ${ignored.join(", ")}`;
+    reportSpec(ctx, { refused: { reason, message } });
+    // Otherwise Ready would give the symptom, that no pod is available.
+    ctx.condition("Ready", false, reason, message);
+    return false;
+  }
+  const message = reportSpec(ctx, { ignored });
+  // Upstream's Kubeconfig CRD stores no condition.
+  if (message && !resource.status?.conditions) ctx.event("FieldsIgnored", message, "Warning");
+  return true;
 }

@@ -1,4 +1,4 @@
-import { type Deployment, ReconcileError, rollOnChange, Secret, type Live } from "rouse";
+import { type Deployment, ReconcileError, reportSpec, rollOnChange, Secret, type Live } from "rouse";
 import { adopting } from "./adoption.js";
 import { reportAvailability } from "./availability.js";
 import { Certificate, isNotInstalled, reportCertManager } from "./cert-manager.js";
@@ -49,7 +49,7 @@ function gathered(errors: unknown[]): ReconcileError {
 export async function deploy(server: Server, plan: Plan, ctx: ServerContext): Promise<void> {
   const problem = nameProblem(server);
   if (problem) {
-    ctx.condition("SpecAccepted", false, "InvalidName", problem);
+    reportSpec(ctx, { refused: { reason: "InvalidName", message: problem } });
     throw invalidName(problem);
   }
   if (!checkFields(server, ctx)) return reportAvailability(server, ctx);

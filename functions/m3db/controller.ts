@@ -3,6 +3,7 @@ import {
   defineController,
   Node,
   ReconcileError,
+  reportSpec,
   Service,
   StatefulSet,
   type Unvalidated,
@@ -37,7 +38,7 @@ async function keepIdentifying(cluster: Unvalidated<typeof M3DBCluster>, ctx: Ct
 async function reconcile(cluster: Cluster, ctx: Ctx): Promise<Waiting | void> {
   if (!hasUsableName(cluster)) {
     const message = "The name goes into those of Services and StatefulSets: use at most 47 characters and no dot";
-    ctx.condition("SpecAccepted", false, "InvalidName", message);
+    reportSpec(ctx, { refused: { reason: "InvalidName", message } });
     throw new ReconcileError(message, { reason: "InvalidName", permanent: true });
   }
   const { sets, pods: found } = await readWorkloads(cluster, ctx);
@@ -82,7 +83,7 @@ export const m3dbCluster = defineController({
 
   invalid(cluster, ctx, message) {
     summarize(ctx, "red", message);
-    ctx.condition("SpecAccepted", false, "InvalidSpec", message);
+    reportSpec(ctx, { refused: { reason: "InvalidSpec", message } });
     return keepIdentifying(cluster, ctx);
   },
 

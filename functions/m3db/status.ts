@@ -1,3 +1,4 @@
+import { reportSpec } from "rouse";
 import { backlogOf } from "./backlog.js";
 import type { CoordinatorError } from "./coordinator.js";
 import { identityOf } from "./identity.js";
@@ -88,8 +89,7 @@ export function report(observed: Observed, findings: Findings, ctx: Ctx): void {
     return message ? { reason, message } : [];
   });
   reportPlacement(observed, findings.outcome, ctx);
-  const ignored = findings.declined.length > 0 ? `Not honoured: ${findings.declined.join("; ")}` : undefined;
-  ctx.condition("SpecAccepted", true, ignored && "FieldsIgnored", ignored);
+  const ignored = reportSpec(ctx, { ignored: findings.declined, separator: "; " });
 
   // Ready cannot be derived, as PodsBootstrapping is False when all is well.
   const [first] = unmet;

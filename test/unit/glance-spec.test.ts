@@ -43,7 +43,7 @@ describe("a Glance's APIs", () => {
       spec: { replicas: 0, apiTimeout: 60, storage: { external: true }, databaseHostname: "db.ns.svc" },
     });
     expect(apis[0].spec.customServiceConfig).toContain("CHANGE_ME");
-    expect(verdictOn({})).toEqual({ accepted: "" });
+    expect(verdictOn({})).toStrictEqual({ accepted: undefined });
   });
 
   test("inherit what they leave empty", () => {
