@@ -1,3 +1,5 @@
+import { styleText } from "node:util";
+
 export type LogLevel = "debug" | "info" | "warn" | "error";
 export type LogFields = Record<string, string | number | boolean | undefined>;
 
@@ -29,12 +31,11 @@ export function printable(text: string): string {
   );
 }
 
-const COLOURS: Record<LogLevel, number> = { debug: 90, info: 36, warn: 33, error: 31 };
+const COLOURS = { debug: "gray", info: "cyan", warn: "yellow", error: "red" } as const;
 
 /** Readable lines on a terminal, JSON lines anywhere else. */
-export function createLog(stream: { write(text: string): unknown; isTTY?: boolean }, least: LogLevel = "info"): Log {
-  const paint = (colour: number, text: string): string =>
-    process.env.NO_COLOR ? text : `\x1b[${colour}m${text}\x1b[0m`;
+export function createLog(stream: NodeJS.WritableStream & { isTTY?: boolean }, least: LogLevel = "info"): Log {
+  const paint = (colour: (typeof COLOURS)[LogLevel], text: string): string => styleText(colour, text, { stream });
   return logTo((level, message, fields = {}) => {
     if (LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(least)) return;
     const time = new Date();
@@ -46,7 +47,7 @@ export function createLog(stream: { write(text: string): unknown; isTTY?: boolea
     const pairs = Object.entries(fields)
       .filter(([, value]) => value !== undefined && value !== "")
       .map(([key, value]) => `${key}=${/[\s"]/.test(String(value)) ? JSON.stringify(value) : value}`);
-    const head = `${paint(90, time.toTimeString().slice(0, 8))} ${paint(COLOURS[level], level.padEnd(5))}`;
-    stream.write(`${head} ${printable(message)} ${paint(90, printable(pairs.join(" ")))}\n`);
+    const head = `${paint("gray", time.toTimeString().slice(0, 8))} ${paint(COLOURS[level], level.padEnd(5))}`;
+    stream.write(`${head} ${printable(message)} ${paint("gray", printable(pairs.join(" ")))}\n`);
   });
 }

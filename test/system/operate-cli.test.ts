@@ -40,7 +40,7 @@ test("a session is planned, explained, paused and found stale, from a folder wit
   const input = Buffer.from(`\ufeff${SAMPLE.replaceAll("\n", "\r\n")}`, "utf16le");
   const planned = await rouse("plan -f -", { input, env: { ...options.env, NO_COLOR: "", FORCE_COLOR: "1" } });
   expect(planned.code, planned.stdout + planned.stderr).toBe(3);
-  expect(planned.stdout).toContain("\x1b[32m+kind: StatefulSet\x1b[0m");
+  expect(planned.stdout).toContain("\x1b[32m+kind: StatefulSet\x1b[39m");
   expect(await cluster.in("default").list(AmaltheaSession)).toEqual([]);
   expect(await rouse("plan -f -", { input: "a: b: c" })).toMatchObject({
     code: 1,

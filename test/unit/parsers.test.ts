@@ -1,3 +1,4 @@
+import { Writable } from "node:stream";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { audit } from "../../infra/forwarder/audit.js";
@@ -225,7 +226,8 @@ test("an object gets a fingerprint whatever stands where a field path expects a 
 test.each([true, false])("a log entry is one line with no control character (terminal: %s)", (isTTY) => {
   holds(anyText, (text) => {
     let written = "";
-    createLog({ isTTY, write: (line) => (written += line) }).info(`${text}\x1b]0;x\n`, { name: text });
+    const stream = Object.assign(new Writable(), { isTTY, write: (line) => (written += line) });
+    createLog(stream).info(`${text}\x1b]0;x\n`, { name: text });
     const plain = written.replaceAll("\x1b[", "").slice(0, -1);
     expect(plain).not.toMatch(/\p{Cc}/u);
     if (!isTTY) expect(JSON.parse(written).name).toBe(text);

@@ -93,7 +93,7 @@ async function list({ store }: Registry, { output }: { output?: "json" }): Promi
     [name, server, auth, senders?.join(), relayKeys?.join()].map((cell) => cell || "-"),
   );
   const lines = table([["NAME", "SERVER", "AUTH", "SENDERS", "RELAY KEYS"], ...cells]);
-  process.stdout.write(output ? formatJson({ clusters: rows }) : formatLines(lines, false));
+  process.stdout.write(output ? formatJson({ clusters: rows }) : formatLines(lines));
 }
 
 async function remove(name: string, { store }: Registry): Promise<void> {

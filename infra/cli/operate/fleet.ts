@@ -4,7 +4,7 @@ import type { HostedFunction } from "../../../shared/pass/hosted.js";
 import { messageOf } from "../../../shared/runtime/text.js";
 import { UsageError } from "../usage.js";
 import { FOUND, type StaleFlags } from "./flags.js";
-import { finish, formatJson, formatLines, wantsColour } from "./output.js";
+import { finish, formatJson, formatLines } from "./output.js";
 import { localFunctions, openCluster, scopeOf, type Cluster } from "./scope.js";
 import { isTroubled, statusLines, statusRows, type StatusRow } from "./status.js";
 
@@ -48,7 +48,7 @@ export async function showStatus(kind: string | undefined, flags: FleetFlags): P
     const rows = await look();
     const lines = statusLines(rows);
     if (!flags.watch) return finish(flags, { rows }, lines, rows.some(isTroubled) ? FOUND : 0);
-    const text = formatLines(lines, wantsColour());
+    const text = formatLines(lines);
     if (process.stdout.isTTY && !flags.output) process.stdout.write(CLEAR_SCREEN + text);
     else if (newsIn(rows) !== shown) process.stdout.write(flags.output ? formatJson({ rows }, 0) : `${text}\n`);
     shown = newsIn(rows);

@@ -1,33 +1,29 @@
+import { styleText } from "node:util";
 import { printable } from "../../../shared/runtime/log.js";
 import type { OperateFlags } from "./flags.js";
 
-const COLOURS = { red: 31, green: 32, yellow: 33, grey: 90, bold: 1 };
-
-export type Colour = keyof typeof COLOURS;
+export type Colour = "red" | "green" | "yellow" | "gray" | "bold";
 /** Colour is added only when a line is printed, after its text has been made printable. */
 export type Line = string | { text: string; colour: Colour | undefined };
 
-export function wantsColour({ NO_COLOR, FORCE_COLOR } = process.env): boolean {
-  return !NO_COLOR && (FORCE_COLOR ? FORCE_COLOR !== "0" : process.stdout.isTTY);
-}
-
-export function formatLines(lines: readonly Line[], coloured: boolean): string {
+/** The text for standard output. Node decides whether that takes colour. */
+export function formatLines(lines: readonly Line[]): string {
   return lines
     .map((line) => {
       const { text, colour } = typeof line === "string" ? { text: line, colour: undefined } : line;
-      return coloured && colour ? `\x1b[${COLOURS[colour]}m${printable(text)}\x1b[0m\n` : `${printable(text)}\n`;
+      return `${colour ? styleText(colour, printable(text)) : printable(text)}\n`;
     })
     .join("");
 }
 
 /** JSON leaves some control characters raw. Their escapes are JSON too, so the data stays the same. */
 export function formatJson(data: unknown, indent = 2): string {
-  return formatLines(JSON.stringify(data, undefined, indent).split("\n"), false);
+  return formatLines(JSON.stringify(data, undefined, indent).split("\n"));
 }
 
 /** Prints the result and ends the process, which a credential plugin that hangs would otherwise keep alive. */
 export function finish({ output }: Pick<OperateFlags, "output">, data: unknown, lines: Line[], code = 0): void {
-  process.stdout.write(output ? formatJson(data) : formatLines(lines, wantsColour()), () => process.exit(code));
+  process.stdout.write(output ? formatJson(data) : formatLines(lines), () => process.exit(code));
 }
 
 /** Aligns columns. A row's last cell may be as long as it likes. */

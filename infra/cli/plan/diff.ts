@@ -72,7 +72,7 @@ export function changesIn(entries: Iterable<Entry>, mask: Mask): Change[] {
     );
 }
 
-const COLOURS: Record<string, Colour> = { "+": "green", "-": "red", "@": "grey" };
+const COLOURS: Record<string, Colour> = { "+": "green", "-": "red", "@": "gray" };
 
 export function changeLines({ action, kind, checked, diff, ...place }: Change): Line[] {
   return [

@@ -5,7 +5,7 @@ import { LEASES } from "../../../infra/forwarder/election.js";
 import { recordData } from "../../../infra/install/record.js";
 import { hostFunction } from "../../../shared/pass/hosted.js";
 
-export const text = (lines) => formatLines(lines, false);
+export const text = (lines) => formatLines(lines.map((line) => line.text ?? line));
 
 /** What a command would know of the harness's namespace, with `controllers` as the code on this machine. */
 export function scopeFor(
