@@ -31,7 +31,7 @@ export function sendRequest(
 
 /** Reads a whole body. Throws a `RangeError` as soon as it passes `maxBytes`, without reading the rest. */
 export async function readBody(
-  body: AsyncIterable<Uint8Array>,
+  body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
   maxBytes: number,
   tooLong = `the reply is longer than ${maxBytes} bytes`,
 ): Promise<Buffer> {

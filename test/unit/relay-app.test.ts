@@ -7,6 +7,7 @@ import { relayDelivery } from "../../shared/delivery/relay/send.js";
 import { claimHeaders, signReply, signRequest } from "../../shared/delivery/relay/signature.js";
 import { MAX_JSON_BYTES, MAX_WIRE_BYTES, pack, unpack } from "../../shared/delivery/relay/wire.js";
 import { hostFunction } from "../../shared/pass/hosted.js";
+import { listen } from "../../shared/runtime/http-server.js";
 import { toJson } from "../../shared/runtime/json.js";
 import { logTo, silentLog } from "../../shared/runtime/log.js";
 import { configMap, mirror, widgetController } from "../cluster/core/widget.js";
@@ -78,6 +79,20 @@ describe("the relay app", () => {
     const { response, passes, logs } = await send(request());
     expect({ status: response.status, passes, logs }).toMatchObject({ status, passes: 0, logs: [{ counter }] });
     expect(JSON.stringify([logs, await response.json()])).not.toContain(KEY.secret);
+  });
+
+  test.for([
+    ["is answered", bodyOf(), 200],
+    ["is refused if it is too long", Buffer.alloc(MAX_WIRE_BYTES + 1), 413],
+  ])("a request that arrives in chunks %s", async ([, body, status], { onTestFinished }) => {
+    const fn = hostFunction("test", widgetController({ reconcile() {} }), "one");
+    const server = await listen(relayApp(fn, { findKey, settings: {}, log: silentLog }), {
+      host: "127.0.0.1",
+      port: 0,
+    });
+    onTestFinished(() => server.close(0));
+    const response = await fetch(server.url, { ...signed({ body }), body: new Blob([body]).stream(), duplex: "half" });
+    expect(response.status).toBe(status);
   });
 
   test("tells only its log why the registry cannot be read", async () => {

@@ -3,6 +3,7 @@ import type { PassHost } from "../../pass/attempt.js";
 import { hintFields } from "../../pass/commit.js";
 import type { HostedFunction } from "../../pass/hosted.js";
 import { systemClock, type Clock } from "../../runtime/clock.js";
+import { readBody } from "../../runtime/http.js";
 import { toJson } from "../../runtime/json.js";
 import { withFields, type Log } from "../../runtime/log.js";
 import { messageOf } from "../../runtime/text.js";
@@ -43,19 +44,17 @@ const NOT_ACCEPTED = {
   message: "the signature is not that of a key registered for this cluster; see `rouse cluster list`",
 } as const;
 
-/** `undefined` as soon as it proves too long. */
-async function readBody({ req }: Context): Promise<Uint8Array | undefined> {
-  if (req.header("content-length") !== undefined && req.header("transfer-encoding") === undefined) {
-    const body = new Uint8Array(await req.arrayBuffer());
-    return body.length > MAX_WIRE_BYTES ? undefined : body;
-  }
-  const chunks: Uint8Array[] = [];
-  let length = 0;
-  for await (const chunk of req.raw.body ?? []) {
-    if ((length += chunk.length) > MAX_WIRE_BYTES) return undefined;
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
+/**
+ * The request's body, or `undefined` as soon as it proves too long. `hono/body-limit` cannot do this: on a chunked body
+ * it copies the request, which throws unless `@hono/node-server` may replace the global `Request`.
+ */
+async function boundedBody({ req }: Context): Promise<Uint8Array | undefined> {
+  const hasLength = req.header("content-length") !== undefined && req.header("transfer-encoding") === undefined;
+  const chunks = hasLength ? [new Uint8Array(await req.arrayBuffer())] : (req.raw.body ?? []);
+  return readBody(chunks, MAX_WIRE_BYTES).catch((error: unknown) => {
+    if (error instanceof RangeError) return undefined;
+    throw error;
+  });
 }
 
 /**
@@ -87,7 +86,7 @@ export function relayApp(fn: HostedFunction, { findKey, settings, log, clock = s
       };
     }
     if (!secret) return { ...NOT_ACCEPTED, counter: "UnknownKey", detail: `no key ${claim.keyId} is registered` };
-    const body = await readBody(c);
+    const body = await boundedBody(c);
     if (!body) return OVERSIZED;
     if (!sameSignature(signRequest(secret, claim, body), claim.signature)) {
       return { ...NOT_ACCEPTED, counter: "BadSignature" };
