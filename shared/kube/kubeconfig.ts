@@ -25,7 +25,7 @@ const IN_CLUSTER = "in-cluster";
 const serviceAccountFile = (name: string): string =>
   join(process.env.ROUSE_SERVICE_ACCOUNT_DIR || "/var/run/secrets/kubernetes.io/serviceaccount", name);
 
-/** A pod needs three files, not a client library, and the forwarder is always on: its memory is the cost at rest. */
+/** Reads the service account's files directly, so that a forwarder in a pod spends no memory on the client library. */
 async function podAccess(host: string): Promise<KubeconfigAccess> {
   const read = async (file: string): Promise<string> => (await readFile(serviceAccountFile(file), "utf8")).trim();
   return {
@@ -38,7 +38,8 @@ async function podAccess(host: string): Promise<KubeconfigAccess> {
 
 /** As in kubectl, the first file to define a name wins, and so does the first `current-context`. */
 async function merge(paths: string[]): Promise<KubeConfig> {
-  const { KubeConfig } = await import("@kubernetes/client-node"); // Slow and large, so loaded only when needed.
+  // The package's index loads the whole generated API. infra/build/entry-points.js bundles this module without it.
+  const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
   const merged = new KubeConfig();
   const add = <T extends { name: string }>(into: T[], from: T[]): void => {
     into.push(...from.filter((item) => !into.some(({ name }) => name === item.name)));
