@@ -24,6 +24,7 @@ test.for([
   ["as a List", JSON.stringify({ apiVersion: "v1", kind: "List", items: [secret({ text: "é\nb\n" }), secret()] })],
   ["as a typed list", JSON.stringify({ apiVersion: "v1", kind: "SecretList", items: [{ text: "é\nb\n" }, {}] })],
   ["as a JSON stream", [secret({ text: "é\nb\n" }), secret()].map((o) => JSON.stringify(o, null, "\t")).join("\n")],
+  ["as JSON objects on one line", JSON.stringify(secret({ text: "é\nb\n" })) + JSON.stringify(secret())],
 ])("documents read the same when saved %s", async ([, content], context) => {
   expect(await read(context, content)).toEqual([secret({ text: "é\nb\n" }), secret()]);
 });

@@ -1,4 +1,16 @@
-import { isAlias, isCollection, isNode, isPair, isScalar, LineCounter, parseAllDocuments, type ErrorCode } from "yaml";
+import {
+  Composer,
+  isAlias,
+  isCollection,
+  isNode,
+  isPair,
+  isScalar,
+  Lexer,
+  LineCounter,
+  Parser,
+  type CST,
+  type ErrorCode,
+} from "yaml";
 import { KUBECTL_TAGS } from "./scalars.js";
 
 export class YamlProblem extends Error {
@@ -30,29 +42,23 @@ const CAUSES: Partial<Record<ErrorCode, string>> = {
   TAB_AS_INDENT: "a tab is used to indent; use spaces",
 };
 
-/** What copying from a web page leaves, which the parser would blame on something else. */
+/** Text copied from a web page can hold these. The parser's error for them would name the wrong cause. */
 const PASTED: [RegExp, string][] = [
   [/^```/, "remove the Markdown fence"],
   [/^ *\u00a0|[:-]\u00a0/, "a no-break space stands where a plain space belongs"],
 ];
 
-/** JSON objects that follow one another, as `jq` prints them. `undefined` for any other text. */
-function jsonStream(text: string): Parsed[] | undefined {
-  const parsed: Parsed[] = [];
-  let [depth, start, line] = [0, 0, 1];
-  try {
-    for (const { 0: token, index } of text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"|[{}]/g)) {
-      if (token === "{") depth++;
-      if (token !== "}" || --depth > 0) continue;
-      const piece = text.slice(start, index + 1);
-      parsed.push({ value: JSON.parse(piece), line: line + piece.slice(0, piece.indexOf("{")).split("\n").length - 1 });
-      line += piece.split("\n").length - 1;
-      start = index + 1;
-    }
-  } catch {
-    return undefined;
+/** Parses as `yaml` does, but takes JSON objects that follow one another, as `jq` prints them, for separate documents. */
+function* tokensOf(text: string, lineCounter: LineCounter): Generator<CST.Token> {
+  const parser = new Parser(lineCounter.addNewLine);
+  lineCounter.addNewLine(0);
+  let previous = "";
+  for (const lexeme of new Lexer().lex(text)) {
+    if (previous === "}" && lexeme === "{") yield* parser.next("---");
+    yield* parser.next(lexeme);
+    if (lexeme.trim()) previous = lexeme;
   }
-  return text.slice(start).trim() ? undefined : parsed;
+  yield* parser.end();
 }
 
 /** Counts what aliases would add before any is expanded. The parser's own limit misses merges and empty lists. */
@@ -84,20 +90,16 @@ function checkAliases(root: unknown, line: number, lineAt: (offset: number) => n
 export function readDocuments(saved: string): Parsed[] {
   // Files that were joined with `cat` keep a byte-order mark each.
   const text = saved.replace(/\r\n?/g, "\n").replace(/^\ufeff/gm, "");
-  const json = /^\s*\{/.test(text) && jsonStream(text);
-  if (json) return json;
   const lineCounter = new LineCounter();
   const lineAt = (offset: number): number => lineCounter.linePos(offset).line;
-  const documents = parseAllDocuments(text, {
+  const composer = new Composer({
     schema: "failsafe",
     customTags: KUBECTL_TAGS,
     merge: true,
     uniqueKeys: false,
-    prettyErrors: false,
     logLevel: "error",
-    lineCounter,
   });
-  return documents.flatMap((document) => {
+  return [...composer.compose(tokensOf(text, lineCounter))].flatMap((document) => {
     const [error] = document.errors;
     if (error) {
       const cause = CAUSES[error.code] ?? `not valid YAML (${error.code.toLowerCase().replaceAll("_", " ")})`;
