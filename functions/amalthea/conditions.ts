@@ -33,7 +33,7 @@ function upToDate({ session, ledger }: Pass, rejection: string | undefined): Ver
     return `${kind} ${name} (${fields.slice(0, MAX_FIELDS_NAMED).join(", ")}${more})`;
   });
   const jobIsHeld = !isInteractive(session) && (!ledger.hold || ledger.held.some(({ kind }) => kind === "Job"));
-  // The way out comes first, as a long message is cut.
+  // A long message is cut at its end, so the advice on releasing the change comes before the list.
   return [
     false,
     "HeldBack",

@@ -21,7 +21,7 @@ const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 type Finding = string | false | undefined;
 
 interface Verdict {
-  /** Any of these leaves every child as it is. */
+  /** Reasons to refuse the spec. While there is one, no child is changed. */
   rejected: Finding[];
   /** Fields that are set and have no effect. */
   ignored: Finding[];

@@ -34,7 +34,7 @@ async function applyDeployment(server: Server, plan: Plan, ctx: ServerContext): 
 const failuresOf = (results: PromiseSettledResult<unknown>[]): unknown[] =>
   results.flatMap((result): unknown[] => (result.status === "rejected" ? [result.reason] : []));
 
-/** One error that tells them all, and is permanent only if each is. */
+/** Joins the errors into one, which is permanent only if all of them are. */
 function gathered(errors: unknown[]): ReconcileError {
   const [first] = errors;
   const message = errors.map((error) => (error instanceof Error ? error.message : String(error))).join("; ");

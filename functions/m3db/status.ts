@@ -22,7 +22,7 @@ interface Check {
   /** The reason while there are problems. */
   reason: string;
   problems: (string | undefined | false)[];
-  /** Nothing in Kubernetes changes when it is resolved. */
+  /** The problem can end with no change to any watched object, so the controller must poll. */
   polled?: boolean;
 }
 

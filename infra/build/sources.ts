@@ -38,12 +38,12 @@ export function findFunctions(names: readonly string[] | undefined, project = pr
 
 /** The path of `file` for each named function in a folder that `rouse build` wrote. With no names, for all of them. */
 export function findBuilt(names: readonly string[] | undefined, built: string, file: string): string[] {
-  const present = (existsSync(built) ? readdirSync(built).sort() : []).filter((name) =>
+  const builtNames = (existsSync(built) ? readdirSync(built).sort() : []).filter((name) =>
     existsSync(join(built, name, file)),
   );
-  if (present.length === 0) throw new Error(`${built} holds no built function; run "rouse build --out ${built}"`);
-  return (names?.length ? [...new Set(names)] : present).map((name) => {
-    if (present.includes(name)) return join(built, name, file);
-    throw new Error(`${built} holds no function ${JSON.stringify(name)}; choose from ${present.join(", ")}`);
+  if (builtNames.length === 0) throw new Error(`${built} holds no built function; run "rouse build --out ${built}"`);
+  return (names?.length ? [...new Set(names)] : builtNames).map((name) => {
+    if (builtNames.includes(name)) return join(built, name, file);
+    throw new Error(`${built} holds no function ${JSON.stringify(name)}; choose from ${builtNames.join(", ")}`);
   });
 }

@@ -66,11 +66,11 @@ export function installManifests(
   const { namespace } = install;
   const labels = { "app.kubernetes.io/name": "rouse", [INSTALL.label]: namespace };
   const labelled = (manifest: Manifest): Manifest => ({ ...manifest, metadata: { ...manifest.metadata, labels } });
-  const home = { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace, annotations: NEVER_PRUNE } };
+  const ownNamespace = { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace, annotations: NEVER_PRUNE } };
   const metadata = { name: INSTALL.configMap, namespace, labels };
   return {
     // Any other namespace is the user's, and deleting what was rendered must not take it along.
-    namespace: namespace === INSTALL.namespace ? [home] : [],
+    namespace: namespace === INSTALL.namespace ? [ownNamespace] : [],
     crds: install.crds,
     rbac: [...accountsFor(install, values), ...rbacFor(install)].map(labelled),
     forwarder: [

@@ -42,7 +42,7 @@ export function clusterFinder(
       server,
       async credentials(refused) {
         const entry = await entryOf(name, refused ? SOONEST_MS : undefined);
-        // The credentials of its new address must not be shown to its old one.
+        // The cluster's address has changed, and its new credentials must not be sent to the old address.
         if (entry?.server !== server) throw new Error(`the cluster ${name} is no longer registered at this address`);
         return credentialsFor(entry, awsCredentials);
       },
@@ -67,7 +67,7 @@ export function clusterFinder(
   };
 }
 
-/** An id that it does not know may be a new key's, so it reads the cluster's keys again, but not for every request. */
+/** An unknown id may belong to a new key, so the cluster's keys are read again, though not for every request. */
 export function keyFinder(store: StoreReader, clock: Clock = systemClock): FindKey {
   const read = cachedSection(store, "keys", clock);
   async function find(cluster: string, keyId: string, maxAgeMs?: number): Promise<string | undefined> {

@@ -33,8 +33,8 @@ function applyListType(list: JsonSchema, item: JsonSchema, { listMapKeys, set }:
   if (listMapKeys) {
     for (const key of listMapKeys) {
       const property = item.properties?.[key];
-      const present = item.required?.includes(key) || property?.default !== undefined;
-      if (!property || !isScalar(property) || !present || property.nullable) {
+      const alwaysSet = item.required?.includes(key) || property?.default !== undefined;
+      if (!property || !isScalar(property) || !alwaysSet || property.nullable) {
         const instead = "Declare it as a string, number or boolean that is required or has a default";
         throw inexpressible(`${path}[].${key}`, "this key of a field.listMap()", instead);
       }

@@ -42,7 +42,7 @@ async function add(
   const stored = JSON.stringify(await entryFor(flags));
   const entry = parseClusterEntry(name, stored);
   const { auth } = entry;
-  // An EKS token made here would be this user's, and say nothing of the function's.
+  // An EKS token made here would carry this user's identity, so it could not test the function's access.
   if (flags.check && auth.type !== "eks") await checkAccepted(entry, registry);
   const replaced = (await registry.store.get("clusters", name)) !== undefined;
   await registry.store.put("clusters", name, stored);

@@ -16,7 +16,7 @@ export interface FleetFlags extends StaleFlags {
 
 const CLEAR_SCREEN = "\x1b[H\x1b[2J";
 
-/** Each call of the result asks every cluster at once. One that fails is a row. */
+/** Returns a function that asks every cluster at once. A cluster that fails gets a row with its error. */
 async function fleet(kind: string | undefined, flags: FleetFlags): Promise<() => Promise<StatusRow[]>> {
   const contexts = flags.allContexts ? await contextNames(flags) : [(await kubeconfigAccess(flags)).context];
   const clusters = new Map<string, Cluster>();
@@ -29,7 +29,7 @@ async function fleet(kind: string | undefined, flags: FleetFlags): Promise<() =>
       const scope = await scopeOf(cluster, flags, () => (local ??= localFunctions(flags)));
       return await statusRows(scope, { ...flags, kind });
     } catch (error) {
-      // With one cluster that answers, a mistyped kind is no finding about it.
+      // With a single cluster, a mistyped kind is the user's error, and is not reported as a fault of the cluster.
       if (clusters.has(context) && !flags.allContexts && !flags.watch) throw error;
       return [{ context, error: messageOf(error) }];
     }
@@ -37,7 +37,7 @@ async function fleet(kind: string | undefined, flags: FleetFlags): Promise<() =>
   return async () => (await Promise.all(contexts.map(rowsOf))).flat();
 }
 
-/** Summaries hold ages, which change without news. */
+/** Leaves summaries out of the comparison, because the ages in them change even when nothing has happened. */
 const newsIn = (rows: StatusRow[]): string =>
   JSON.stringify(rows, (key, value: unknown) => (key === "summary" ? undefined : value));
 

@@ -54,8 +54,8 @@ export class Mask {
   }
 
   text(text: string): string {
-    const present = [...this.#values].filter((value) => text.includes(value)).sort((a, b) => b.length - a.length);
-    return present.reduce((rest, value) => rest.replaceAll(value, MASK), text);
+    const secretsInText = [...this.#values].filter((value) => text.includes(value)).sort((a, b) => b.length - a.length);
+    return secretsInText.reduce((rest, value) => rest.replaceAll(value, MASK), text);
   }
 
   /** A copy to show. A text that differs from `other` only in what is masked gets `side` added, so a diff shows it. */

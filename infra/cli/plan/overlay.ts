@@ -79,8 +79,8 @@ export class Overlay implements Transport {
     }
     if (exists) return dryRun();
     const body: object = Object(merged(call.body, { metadata: { uid: null, resourceVersion: null } }));
-    const home = this.entries.get(`namespaces/${call.namespace}`);
-    if (!before && !(home && !home.before)) return dryRun({ ...call, body });
+    const namespaceEntry = this.entries.get(`namespaces/${call.namespace}`);
+    if (!before && !(namespaceEntry && !namespaceEntry.before)) return dryRun({ ...call, body });
     entry.checked = false;
     const metadata = { uid: randomUUID(), creationTimestamp: timestamp(Date.now()), generation: 1 };
     return found(merged(body, { metadata }), call.name);

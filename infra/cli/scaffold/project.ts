@@ -79,8 +79,8 @@ async function extendGitignore(folder: string): Promise<void> {
   const wanted = await readFile(join(packageRoot(), "docs/examples/starter/gitignore"), "utf8");
   const path = join(folder, ".gitignore");
   const old = existsSync(path) ? await readFile(path, "utf8") : "";
-  const present = old.split("\n").map((line) => line.trim());
-  const missing = wanted.split(/\r?\n/).filter((line) => line && !present.includes(line));
+  const existingLines = old.split("\n").map((line) => line.trim());
+  const missing = wanted.split(/\r?\n/).filter((line) => line && !existingLines.includes(line));
   await appendFile(path, (old && !old.endsWith("\n") ? "\n" : "") + missing.map((line) => `${line}\n`).join(""));
 }
 

@@ -7,14 +7,14 @@ import { connectOrExplain } from "../connect.js";
 import { readManifests } from "../manifests.js";
 import { crdName, parseCrd, type CrdSpec } from "./module.js";
 
-/** Those of `present` that are named in full, by their plural or by their group. With no names, all. */
-function choose(present: readonly string[], names: readonly string[], where: string): string[] {
-  if (present.length === 0) throw new Error(`there is no CRD in ${where}`);
-  if (names.length === 0) return [...present];
+/** Those of `available` that are named in full, by their plural or by their group. With no names, all. */
+function choose(available: readonly string[], names: readonly string[], where: string): string[] {
+  if (available.length === 0) throw new Error(`there is no CRD in ${where}`);
+  if (names.length === 0) return [...available];
   return names.flatMap((name) => {
-    const found = present.filter((each) => [each, ...each.split(/\.(.*)/, 2)].includes(name.toLowerCase()));
+    const found = available.filter((each) => [each, ...each.split(/\.(.*)/, 2)].includes(name.toLowerCase()));
     if (found.length > 0) return found;
-    const some = `${present.slice(0, 10).join(", ")}${present.length > 10 ? ` and ${present.length - 10} more` : ""}`;
+    const some = `${available.slice(0, 10).join(", ")}${available.length > 10 ? ` and ${available.length - 10} more` : ""}`;
     throw new Error(`there is no CRD or group ${JSON.stringify(name)} in ${where}, only ${some}`);
   });
 }
@@ -35,12 +35,12 @@ export async function crdsInFiles(paths: string[], names: readonly string[]): Pr
 export async function crdsInCluster(options: KubeconfigOptions, names: readonly string[]): Promise<CrdSpec[]> {
   const { connection } = await connectOrExplain(options);
   try {
-    const present: string[] = [];
+    const available: string[] = [];
     const selection = { resource: CRDS, metadataOnly: true };
-    const listed = await listPages(connection, selection, ({ metadata }) => present.push(metadata.name));
+    const listed = await listPages(connection, selection, ({ metadata }) => available.push(metadata.name));
     if ("failed" in listed) throw new ApiError({ verb: "list", ...selection }, listed.failed);
     const crds: CrdSpec[] = [];
-    for (const name of choose(present, names, connection.server)) {
+    for (const name of choose(available, names, connection.server)) {
       const call: Call = { verb: "get", resource: CRDS, name };
       crds.push(parseCrd(bodyOf(call, await connection.call(call)), name));
     }

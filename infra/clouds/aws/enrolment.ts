@@ -55,7 +55,7 @@ async function addressOf({ server, caFile, ...flags }: Enrolment): Promise<Addre
   return { server: access.server, ca: ca ?? own(), serverName: tls.servername };
 }
 
-/** Never the kubeconfig's own: those are a person's, and usually an administrator's. */
+/** The kubeconfig's own credentials are never stored, because they belong to a person, usually an administrator. */
 async function authOf(flags: Enrolment, server: string): Promise<ClusterEntry["auth"]> {
   const { eks, tokenFile, certFile, keyFile } = flags;
   if (eks) {
