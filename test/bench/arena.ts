@@ -1,5 +1,4 @@
 import { randomBytes } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { TestClient } from "../../infra/testing/client.js";
 import { ConfigMap, defineKind, Namespace } from "../../shared/index.js";
@@ -90,15 +89,8 @@ export async function openArena(lab, name) {
       await Promise.all(statuses);
       return performance.now() - started;
     },
-    passes: () =>
-      ["reconciled", "pass failed", "pass not answered"].reduce(
-        (sum, message) => sum + arena.running.passes.total(message).count,
-        0,
-      ),
-    /** Waits until no pass has run for a second. */
-    async quiet() {
-      for (let seen; arena.running.passes && seen !== (seen = arena.passes());) await sleep(1000);
-    },
+    passes: () => arena.running.passCount(),
+    quiet: () => arena.running.quiet(),
     /** Stops the contender, and throws unless every object has the right child and status. */
     async close() {
       await arena.running?.stop();

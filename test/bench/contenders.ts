@@ -1,23 +1,33 @@
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { INSTALL } from "../../infra/install/names.js";
 import { NODE_FLAGS } from "../../infra/install/node-flags.js";
 import { here } from "./lab.js";
+import { openLink } from "./link.js";
 import { startNode } from "./processes.js";
 
 const LEASES = { group: "coordination.k8s.io", version: "v1", plural: "leases" };
 /** What `rouse render` and `rouse forward` together give a forwarder. */
 const SMALL_HEAP = [...NODE_FLAGS.sqs, "--no-opt", "--heap-growing-percent=15"];
 
+const PASS_LINES = ["reconciled", "pass failed", "pass not answered"];
+
 /**
  * Each contender starts its processes, the one that watches the cluster first. `passes` is the one that logs each pass,
- * and `billed` tells what Lambda would have charged for so far.
+ * and `billed` tells what Lambda would have charged for so far. With the option `linked`, `link` lies between the
+ * function and the cluster.
  */
-const group = (processes, passes, billed) => ({
-  processes,
-  passes,
-  billed,
-  stop: () => Promise.all(processes.map((each) => each.stop())),
-});
+function group(processes, passes, billed, link) {
+  const passCount = () => PASS_LINES.reduce((sum, message) => sum + passes.total(message).count, 0);
+  return {
+    ...{ processes, passes, billed, link, passCount },
+    /** Waits until no pass has run for a second. */
+    async quiet() {
+      for (let seen; passes && seen !== (seen = passCount());) await sleep(1000);
+    },
+    stop: () => Promise.all(processes.map((each) => each.stop())).then(() => link?.close()),
+  };
+}
 
 /** With the flags that `rouse render` gives its Deployment, but listening on loopback. */
 async function forwarder(lab, delivery, namespace, args, env) {
@@ -47,13 +57,15 @@ export const CONTENDERS = {
     return group([both], both);
   },
 
-  async sqs(lab, namespace, { functions = ["bench"] } = {}) {
+  async sqs(lab, namespace, { functions = ["bench"], linked } = {}) {
+    const link = linked ? await openLink(lab.sandbox.server) : undefined;
     const prefix = lab.newName("queue");
     const [url] = await Promise.all(functions.map((name) => lab.sqs.createQueue(`${prefix}-${name}`)));
     const queue = ["--queue-url", url.replace(`${prefix}-${functions[0]}`, `${prefix}-{function}`)];
     const worker = startNode([lab.cli, "worker", "--built", lab.built, "--functions", functions.join(), ...queue], {
       ...lab.podEnv,
       ...lab.sqs.env,
+      ...(link && { KUBERNETES_SERVICE_PORT: new URL(link.url).port }),
     });
     const watcher = await forwarder(
       lab,
@@ -63,14 +75,15 @@ export const CONTENDERS = {
       lab.sqs.env,
     );
     await Promise.all([worker.logged("polling"), watcher.logged("watching")]);
-    return group([watcher, worker], worker, async () => ({
+    const billed = async () => ({
       // The worker deletes once for each batch, as Lambda invokes once for each.
       invocations: lab.sqsRequests.get("DeleteMessageBatch") ?? 0,
       functionMs: worker.total("reconciled").ms,
-    }));
+    });
+    return group([watcher, worker], worker, billed, link);
   },
 
-  async relay(lab, namespace, { functions = ["bench"] } = {}) {
+  async relay(lab, namespace, { functions = ["bench"], linked } = {}) {
     const serve = [
       "serve",
       "--built",
@@ -83,20 +96,25 @@ export const CONTENDERS = {
       "0",
     ];
     const server = startNode(["--import", here("count-requests.js"), lab.cli, ...serve]);
-    const relay = [
-      "--relay-url",
-      `${(await server.logged("serving")).url}/{function}`,
-      "--relay-key-file",
-      lab.keyFile,
-    ];
+    const { url } = await server.logged("serving");
+    const link = linked ? await openLink(url) : undefined;
+    const relay = ["--relay-url", `${link?.url ?? url}/{function}`, "--relay-key-file", lab.keyFile];
     const watcher = await forwarder(lab, "relay", namespace, ["forward", ...descriptions(lab, functions), ...relay]);
     await watcher.logged("watching");
-    return group([watcher, server], watcher, async () => (await server.ask("billed")).billed);
+    return group([watcher, server], watcher, async () => (await server.ask("billed")).billed, link);
   },
 
   pepr: async (lab, namespace) =>
     peer(lab, namespace, [here("peers/pepr.js")], { PEPR_WATCH_MODE: "true", LOG_LEVEL: "info" }),
 };
+
+/** As an author starts it: the installed command, from a kubeconfig, with no flags for Node. */
+export async function fromKubeconfig(lab, namespace) {
+  const args = [here("../../dist/cli.js"), "run", "--built", lab.built, "--functions", "bench", "-n", namespace];
+  const both = startNode(args, { HOME: lab.folder, KUBECONFIG: lab.sandbox.kubeconfig });
+  await both.logged("watching");
+  return group([both], both);
+}
 
 /** The informer as the library comes, with no care taken for memory. Only its memory is measured. */
 export const stockInformer = async (lab, namespace) =>

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
-import { loadFunctions } from "../../infra/build/load.js";
-import { CRDS, crdsOf, installCrd } from "../../infra/install/crds.js";
+import { parseAllDocuments } from "yaml";
+import { CRDS, installCrd } from "../../infra/install/crds.js";
 import { startSandbox } from "../../infra/sandbox/index.js";
 import { startLocalSqs } from "../../infra/sandbox/local-sqs.js";
 import { TestClient } from "../../infra/testing/client.js";
@@ -16,6 +16,10 @@ import { run, stopAll } from "./processes.js";
 
 export const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 export const BUNDLED = ["akri", "amalthea", "glance", "kcp", "m3db"];
+export const ALL_FUNCTIONS = ["bench", "wide", ...BUNDLED];
+
+const rouse = (...args) =>
+  run(process.execPath, [here("../../dist/cli.js"), ...args], { cwd: here("project"), maxBuffer: Infinity });
 
 function peprStoreCrd() {
   const version = {
@@ -52,11 +56,11 @@ async function getText({ server, caData, adminToken }, path) {
   return text(await new Promise((resolve, reject) => get(server + path, options, resolve).on("error", reject)));
 }
 
-/** The API server's own count of calls on the benchmark's two kinds, watches aside. */
+/** The API server's own count of calls on the job's two kinds and on receipts, watches aside. */
 async function apiCalls(sandbox) {
   const counts = { reads: 0, writes: 0 };
   for (const [, verb, count] of (await getText(sandbox, "/metrics")).matchAll(
-    /^apiserver_request_total\{.*resource="(?:benches|configmaps)".*verb="(\w+)".*\} (\S+)$/gm,
+    /^apiserver_request_total\{.*resource="(?:benches|configmaps|receipts)".*verb="(\w+)".*\} (\S+)$/gm,
   )) {
     if (verb !== "WATCH") counts[verb === "GET" || verb === "LIST" ? "reads" : "writes"] += Number(count);
   }
@@ -66,11 +70,12 @@ async function apiCalls(sandbox) {
 
 /** Runs `action` on an empty cluster that has these functions' CRDs, so that no earlier objects weigh on it. */
 async function onNewCluster(lab, functions, action) {
+  const { stdout: crds } = await rouse("crds", "--built", lab.built, "--functions", functions.join());
   const sandbox = await startSandbox();
   const admin = connectAs(sandbox, sandbox.adminToken);
   const closing = new AbortController();
   try {
-    for (const crd of crdsOf(await loadFunctions(functions, lab.built))) await installCrd(admin, crd);
+    for (const crd of parseAllDocuments(crds)) await installCrd(admin, crd.toJS());
     await admin.call({ verb: "apply", resource: CRDS, name: "peprstores.pepr.dev", body: peprStoreCrd() });
     await new TestClient(admin, "").create(Namespace, { metadata: { name: "pepr-system" } });
     // Now, or the collector would start watching the new kinds in the middle of someone's turn.
@@ -108,8 +113,7 @@ export async function openLab() {
   // Every Rouse process runs the command as the Dockerfile bundles it.
   await run(process.execPath, [here("../../infra/install/image.js"), join(folder, "image")]);
   const cli = join(folder, "image", "cli.js");
-  const rouse = (...args) => run(process.execPath, [here("../../dist/cli.js"), ...args], { cwd: here("project") });
-  await rouse("build", "--functions", ["bench", ...BUNDLED].join(), "--out", built);
+  await rouse("build", "--functions", ALL_FUNCTIONS.join(), "--out", built);
   await bundleInformer(informer);
   const keyFile = file("relay.key", (await rouse("key", "new", "default", "--registry", registry)).stdout);
 

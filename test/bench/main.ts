@@ -1,15 +1,16 @@
-// `npm run bench -- [--quick] [--only idle,cold,changes,scale,creates] [--contenders …] [--repeats N] [--minutes N] [--out DIR]`
+// `npm run bench`. Its flags are described in docs/performance.md.
 import { existsSync } from "node:fs";
 import { cpus, totalmem } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { measureChanges, measureCreates } from "./changes.js";
+import { measureDistantChanges, measureGlance, measureWidePass } from "./cloud.js";
 import { measureColdStart } from "./cold-start.js";
 import { CONTENDERS } from "./contenders.js";
-import { BUNDLED, here, openLab } from "./lab.js";
+import { ALL_FUNCTIONS, BUNDLED, here, openLab } from "./lab.js";
 import { run, stopAll } from "./processes.js";
 import { publish } from "./publish.js";
-import { measureIdleMemory, measureScale } from "./scale.js";
+import { measureIdleMemory, measureKubeconfigMemory, measureScale } from "./scale.js";
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
 
@@ -35,8 +36,26 @@ function chosen(flag, choices) {
 }
 
 const sizes = flags.quick
-  ? { repeats: count("repeats", 1), starts: 3, edits: 30, restSeconds: 1, warmUp: 10, creates: 200, many: 800 }
-  : { repeats: count("repeats", 3), starts: 7, edits: 200, restSeconds: 10, warmUp: 100, creates: 5000, many: 10_000 };
+  ? {
+      repeats: count("repeats", 1),
+      starts: 3,
+      edits: 30,
+      distantEdits: 3,
+      restSeconds: 1,
+      warmUp: 10,
+      creates: 200,
+      many: 800,
+    }
+  : {
+      repeats: count("repeats", 3),
+      starts: 7,
+      edits: 200,
+      distantEdits: 10,
+      restSeconds: 10,
+      warmUp: 100,
+      creates: 5000,
+      many: 10_000,
+    };
 const endsAt = count("minutes", Infinity) * 60_000;
 const contenders = chosen("contenders", Object.keys(CONTENDERS));
 const [samples, failures] = [{}, []];
@@ -59,8 +78,19 @@ const alone = (title, functions, measure) => (lab) =>
   turn(title, (record) => lab.onNewCluster(functions, (cluster) => measure(cluster, sizes, record)));
 const inOrder = (names, repeat) => (repeat % 2 ? names.toReversed() : names);
 
+/** Gives each of these contenders, if chosen, a turn at each measure in each repeat, all on one cluster. */
+const inTurns = (title, functions, names, measures) => (lab) =>
+  lab.onNewCluster(functions, async (cluster) => {
+    for (let repeat = 0; repeat < sizes.repeats; repeat++) {
+      for (const name of inOrder(names, repeat).filter((each) => contenders.includes(each)))
+        for (const measure of measures)
+          await turn(`${title}, ${name}`, (record) => measure(cluster, name, sizes, record.bind(null, name)));
+    }
+  });
+
 const STAGES = {
   idle: alone("idle", BUNDLED, measureIdleMemory),
+  kubeconfig: alone("kubeconfig", ["bench"], measureKubeconfigMemory),
   cold: alone("cold", BUNDLED, measureColdStart),
   async changes(lab) {
     for (let repeat = 0; repeat < sizes.repeats; repeat++) {
@@ -72,6 +102,8 @@ const STAGES = {
       });
     }
   },
+  distant: inTurns("distant", ["bench", "wide"], ["sqs", "relay"], [measureDistantChanges, measureWidePass]),
+  glance: inTurns("glance", ["glance"], ["relay"], [measureGlance]),
   scale: alone("scale", ["bench"], measureScale),
   /** The longest stage. `sqs` and `relay` have no target here and run only when named; the floor runs once. */
   async creates(lab) {
@@ -116,9 +148,7 @@ async function runStages(on) {
 }
 // A quick run leaves too little behind to be worth more than one cluster.
 if (flags.quick) {
-  await lab.onNewCluster(["bench", ...BUNDLED], (cluster) =>
-    runStages({ onNewCluster: (_, action) => action(cluster) }),
-  );
+  await lab.onNewCluster(ALL_FUNCTIONS, (cluster) => runStages({ onNewCluster: (_, action) => action(cluster) }));
 } else await runStages(lab);
 finished = true;
 process.exit(failures.length > 0 ? 1 : 0);

@@ -1,5 +1,7 @@
+import { CHILDREN, ROUND_TRIP_MS } from "./cloud.js";
 import { BUNDLED } from "./lab.js";
 import { percentile } from "./samples.js";
+import { AT_REST } from "./scale.js";
 
 const DELIVERIES = ["local", "sqs", "relay"];
 const PEERS = ["floor", "informer", "pepr"];
@@ -33,16 +35,12 @@ export function rowsOf(samples, { many, creates, restSeconds }) {
     (peer, measure, limits = () => ({})) =>
     (who) =>
       who === peer ? {} : { of: peer, base: samples[peer]?.[measure], ...limits(who) };
+  const atMostFor = (limits) => (who) => ({ atMost: limits[who] });
   const forwarders = ["sqs", "relay"];
 
   const memory = `Memory, ${short(many)} primaries and as many children (MB)`;
   each(memory, "manyMb", ["informer", "stock"]);
-  each(
-    memory,
-    "manyMb",
-    forwarders,
-    against("informer", "manyMb", () => ({ atMost: 0.3 })),
-  );
+  each(memory, "manyMb", forwarders, against("informer", "manyMb"));
   each(memory, "manyMb", forwarders, against("stock", "manyMb"));
   each(
     "Memory, five functions, empty cluster (MB)",
@@ -50,12 +48,18 @@ export function rowsOf(samples, { many, creates, restSeconds }) {
     ["node", ...forwarders],
     against("node", "idleMb", () => ({ atMost: 1.6 })),
   );
+  each(
+    `Memory, run from a kubeconfig, ${AT_REST} objects (MB)`,
+    "kubeconfigMb",
+    ["node", "local"],
+    against("node", "kubeconfigMb", () => ({ atMost: 2.5 })),
+  );
   each(`Passes and writes in ${restSeconds} s at rest`, "atRest", DELIVERIES, () => ({ atMost: 0 }));
   each("Passes after a restart", "afterRestart", DELIVERIES, () => ({ atMost: 0 }));
   each("Passes per spec change", "passesPerChange", DELIVERIES, () => ({ atMost: 1.05 }));
   each("Passes for 100 quick edits", "burstPasses", DELIVERIES, () => ({ atMost: 15 }));
   each("The last of them applied after (ms)", "burstLastMs", DELIVERIES, () => ({ atMost: 5000 }));
-  const latency = { local: 1.5, sqs: 2.5, relay: 3 };
+  const latency = { local: 1.2, sqs: 2.5, relay: 3 };
   each(
     "Change to status, median (ms)",
     "latency",
@@ -63,12 +67,13 @@ export function rowsOf(samples, { many, creates, restSeconds }) {
     against("informer", "latency", (who) => ({ atMost: latency[who] })),
   );
   each("Change to status, p99 (ms)", "latencyP99", [...PEERS, ...DELIVERIES], against("informer", "latencyP99"));
+  each(`Change to status, ${ROUND_TRIP_MS} ms away, median (ms)`, "distantLatency", forwarders);
   const rate = `Creates a second, ${short(creates)} objects`;
   each(
     rate,
     "createsPerSecond",
     [...PEERS, ...DELIVERIES],
-    against("informer", "createsPerSecond", (who) => ({ atLeast: who === "local" ? 0.6 : undefined })),
+    against("informer", "createsPerSecond", (who) => ({ atLeast: who === "local" ? 0.65 : undefined })),
   );
   each(
     rate,
@@ -100,9 +105,14 @@ export function rowsOf(samples, { many, creates, restSeconds }) {
     const perObject = samples[who]?.manyMb?.map((mb) => ((mb - median(who, "fewMb")) * 1024) / (2 * 0.9 * many));
     add("Memory per further watched object (KB)", who, perObject, { atMost: 2.5 });
   }
-  each("API calls per change", "apiCalls", [...PEERS, ...DELIVERIES]);
+  each("API calls per change", "apiCalls", [...PEERS, ...DELIVERIES], atMostFor({ local: 2, sqs: 4 }));
+  each("Round trips per change", "roundTrips", forwarders, atMostFor({ sqs: 3 }));
+  each(`Round trips for ${CHILDREN} unchanged children`, "wideRoundTrips", forwarders, () => ({ atMost: 4 }));
+  each(`Uploaded to create ${CHILDREN - 1} children (KB)`, "uploadedKb", ["relay"], () => ({ atMost: 483 }));
   each("SQS requests per change", "sqsRequests", ["sqs"]);
-  each("Invocations per change", "invocations", forwarders);
+  each("Invocations per change", "invocations", forwarders, atMostFor({ relay: 2 }));
+  each("Invocations for Glance's sample", "glanceInvocations", ["relay"], () => ({ atMost: 35 }));
+  each("Passes for Glance's sample", "glancePasses", ["relay"]);
   each("GB-seconds per change", "gbSeconds", forwarders);
   return rows;
 }

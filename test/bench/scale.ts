@@ -2,7 +2,7 @@ import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { openArena } from "./arena.js";
-import { CONTENDERS, stockInformer } from "./contenders.js";
+import { CONTENDERS, fromKubeconfig, stockInformer } from "./contenders.js";
 import { BUNDLED } from "./lab.js";
 import { startNode } from "./processes.js";
 import { percentile } from "./samples.js";
@@ -10,6 +10,9 @@ import { percentile } from "./samples.js";
 /** Every process, peer or not, is read this long after it has synced. */
 const SETTLE_MS = 2000;
 const EDITS = 30;
+export const AT_REST = 100;
+
+const bareNode = () => startNode(["-e", "setInterval(() => {}, 1e6)"]);
 
 async function residentAfter(watcher) {
   await sleep(SETTLE_MS);
@@ -22,7 +25,7 @@ export async function measureIdleMemory(lab, { repeats }, record) {
 }
 
 async function idleOnce(lab, record) {
-  const bare = startNode(["-e", "setInterval(() => {}, 1e6)"]);
+  const bare = bareNode();
   for (const name of ["sqs", "relay"]) {
     const running = await CONTENDERS[name](lab, undefined, { functions: BUNDLED });
     record(name, "idleMb", await residentAfter(running.processes[0]));
@@ -30,6 +33,19 @@ async function idleOnce(lab, record) {
   }
   record("node", "idleMb", await bare.residentMb());
   await bare.stop();
+}
+
+/** `rouse run` from a kubeconfig, once it has reconciled its objects and come to rest, beside a Node that does nothing. */
+export async function measureKubeconfigMemory(lab, { repeats }, record) {
+  for (let repeat = 0; repeat < repeats; repeat++) {
+    const [bare, arena] = [bareNode(), await openArena(lab, "local")];
+    await arena.start(fromKubeconfig, { probe: false });
+    await arena.timeCreates(AT_REST);
+    await arena.quiet();
+    record("local", "kubeconfigMb", await residentAfter(arena.running.processes[0]));
+    record("node", "kubeconfigMb", await bare.residentMb());
+    await Promise.all([bare.stop(), arena.close()]);
+  }
 }
 
 async function memoryOf(arena, contender, options) {
