@@ -9,14 +9,23 @@ import { measureColdStart } from "./cold-start.js";
 import { CONTENDERS } from "./contenders.js";
 import { ALL_FUNCTIONS, BUNDLED, here, openLab } from "./lab.js";
 import { run, stopAll } from "./processes.js";
-import { publish } from "./publish.js";
+import { joinResults, publish } from "./publish.js";
 import { measureIdleMemory, measureKubeconfigMemory, measureScale } from "./scale.js";
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
 
 const text = { type: "string" };
-const { values: flags } = parseArgs({
-  options: { quick: { type: "boolean" }, only: text, contenders: text, repeats: text, minutes: text, out: text },
+const { values: flags, positionals: parts } = parseArgs({
+  allowPositionals: true,
+  options: {
+    quick: { type: "boolean" },
+    only: text,
+    contenders: text,
+    repeats: text,
+    minutes: text,
+    out: text,
+    join: { type: "boolean" },
+  },
 });
 
 function refuse(message) {
@@ -34,6 +43,14 @@ function chosen(flag, choices) {
   if (!names.every((name) => choices.includes(name))) refuse(`--${flag} takes any of ${choices.join(", ")}`);
   return choices.filter((name) => names.includes(name));
 }
+
+const out = flags.out ?? join(".rouse", "bench");
+if (flags.join) {
+  if (parts.length === 0) refuse("--join takes the folders that earlier runs wrote to");
+  console.log(publish(joinResults(parts), out));
+  process.exit();
+}
+if (parts.length > 0) refuse(`${parts[0]} is not a flag`);
 
 const sizes = flags.quick
   ? {
@@ -105,14 +122,14 @@ const STAGES = {
   distant: inTurns("distant", ["bench", "wide"], ["sqs", "relay"], [measureDistantChanges, measureWidePass]),
   glance: inTurns("glance", ["glance"], ["relay"], [measureGlance]),
   scale: alone("scale", ["bench"], measureScale),
-  /** The longest stage. `sqs` and `relay` have no target here and run only when named; the floor runs once. */
+  /** The longest stage. `sqs` and `relay` have no target here and run only when named; the floor and Pepr run once. */
   async creates(lab) {
     const names = contenders.filter((name) => flags.contenders || !["sqs", "relay"].includes(name));
     const lastMs = {};
     for (let repeat = 0; repeat < sizes.repeats; repeat++) {
       for (const name of inOrder(names, repeat)) {
         const started = performance.now();
-        if (repeat > 0 && (name === "floor" || started + lastMs[name] > endsAt)) continue;
+        if (repeat > 0 && (["floor", "pepr"].includes(name) || started + lastMs[name] > endsAt)) continue;
         await turn(`creates, ${name}`, (record) =>
           lab.onNewCluster(["bench"], (cluster) => measureCreates(cluster, name, sizes, record.bind(null, name))),
         );
@@ -127,7 +144,6 @@ if (!existsSync(here("peers/node_modules"))) {
   console.error("Installing the peers");
   await run("npm", ["ci", "--ignore-scripts"], { cwd: here("peers") });
 }
-const out = flags.out ?? join(".rouse", "bench");
 const lab = await openLab();
 const machine = {
   cpu: cpus()[0].model,
@@ -139,9 +155,14 @@ let finished = false;
 // On Ctrl-C too: what was measured until then is still worth having.
 process.on("exit", () => {
   if (!finished) failures.push("the run did not reach its end");
-  const command = ["npm run bench", ...(process.argv.length > 2 ? ["--", ...process.argv.slice(2)] : [])].join(" ");
-  const minutes = Math.ceil(performance.now() / 60_000);
-  console.log(publish({ command, minutes, machine: { ...machine, ...lab.versions }, sizes, failures, samples }, out));
+  const given = process.argv
+    .slice(2)
+    .join(" ")
+    .replace(/ ?--out[ =]\S+/, "")
+    .trim();
+  const commands = [given ? `npm run bench -- ${given}` : "npm run bench"];
+  const minutes = performance.now() / 60_000;
+  console.log(publish({ commands, minutes, machine: { ...machine, ...lab.versions }, sizes, failures, samples }, out));
 });
 async function runStages(on) {
   for (const stage of stages) await STAGES[stage](on);

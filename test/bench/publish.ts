@@ -1,18 +1,21 @@
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { FUNCTION_MB } from "./changes.js";
+import { ROUND_TRIP_MS } from "./cloud.js";
 import { chartOf, rowsOf, short, tableOf } from "./report.js";
 import { percentile } from "./samples.js";
 
 /** The start of the Figures section of docs/performance.md. */
-function figuresOf({ command, minutes, machine, failures }, rows) {
+function figuresOf({ commands, minutes, machine, failures }, rows) {
   const { cores, cpu, memoryGb, node, kubernetes, etcd } = machine;
   const missed = rows.filter(({ target, met }) => target && !met).map(({ title, who }) => `- ${title}: \`${who}\``);
+  const from = new Intl.ListFormat("en-GB").format(commands.map((command) => `\`${command}\``));
   return [
     ...failures.map((failure) => `**Failed, and left out: ${failure}**`),
-    `From \`${command}\`, which took ${minutes} minutes on ${cores} cores (${cpu}) and ${memoryGb} GB,
+    `From ${from}, which took ${Math.ceil(minutes)} minutes on ${cores} cores (${cpu}) and ${memoryGb} GB,
 with Node ${node}, Kubernetes ${kubernetes} and etcd ${etcd}. The control plane, the contender and the load share those cores.
-**SQS and Lambda were emulated on loopback**, so there is no network delay in any row.`,
+**SQS and Lambda were emulated on loopback**, so no time includes a network delay unless its row says "${ROUND_TRIP_MS} ms away".`,
     "![Rouse as a multiple of each peer](performance.svg)",
     tableOf(rows),
     ...(missed.length > 0 ? ["These miss their targets:", missed.join("\n")] : []),
@@ -62,6 +65,29 @@ export const PER_PASS = {
   sqs: { ${perPass("sqs", ["sqsRequests", "invocations", "gbSeconds"])} },
   relay: { ${perPass("relay", ["invocations", "gbSeconds"])} },
 };`;
+}
+
+/**
+ * The results that earlier runs left in these folders, as those of one run. Each measure comes whole from the last run
+ * that has it, so that no ratio spans two runs.
+ */
+export function joinResults(folders) {
+  const parts = folders.map((folder) => JSON.parse(readFileSync(join(folder, "results.json"), "utf8")));
+  const [{ machine, sizes }] = parts;
+  const samples = {};
+  for (const [index, part] of parts.entries()) {
+    if (!isDeepStrictEqual([part.machine, { ...part.sizes, repeats: sizes.repeats }], [machine, sizes]))
+      throw new Error(`${folders[index]} and ${folders[0]} differ in their machine or their sizes`);
+    for (const measure of Object.values(part.samples).flatMap(Object.keys))
+      for (const earlier of Object.values(samples)) delete earlier[measure];
+    for (const [who, measures] of Object.entries(part.samples)) samples[who] = { ...samples[who], ...measures };
+  }
+  return {
+    commands: parts.flatMap(({ commands }) => commands),
+    minutes: parts.reduce((sum, { minutes }) => sum + minutes, 0),
+    failures: parts.flatMap(({ failures }) => failures),
+    ...{ machine, sizes, samples },
+  };
 }
 
 /** Writes the results, and each text that repeats them. Returns what to print. */

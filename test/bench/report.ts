@@ -108,7 +108,7 @@ export function rowsOf(samples, { many, creates, restSeconds }) {
   each("API calls per change", "apiCalls", [...PEERS, ...DELIVERIES], atMostFor({ local: 2, sqs: 4 }));
   each("Round trips per change", "roundTrips", forwarders, atMostFor({ sqs: 3 }));
   each(`Round trips for ${CHILDREN} unchanged children`, "wideRoundTrips", forwarders, () => ({ atMost: 4 }));
-  each(`Uploaded to create ${CHILDREN - 1} children (KB)`, "uploadedKb", ["relay"], () => ({ atMost: 483 }));
+  each(`Uploaded to create ${CHILDREN - 1} children (KB)`, "uploadedKb", ["relay"], () => ({ atMost: 459 }));
   each("SQS requests per change", "sqsRequests", ["sqs"]);
   each("Invocations per change", "invocations", forwarders, atMostFor({ relay: 2 }));
   each("Invocations for Glance's sample", "glanceInvocations", ["relay"], () => ({ atMost: 35 }));
