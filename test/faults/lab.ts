@@ -3,8 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll, beforeAll, expect } from "vitest";
+import { parseAllDocuments } from "yaml";
 import { loadFunctions } from "../../infra/build/load.js";
-import { crdsOf, installCrd } from "../../infra/install/crds.js";
+import { installCrd } from "../../infra/install/crds.js";
 import { startSandbox } from "../../infra/sandbox/index.js";
 import { startLocalSqs } from "../../infra/sandbox/local-sqs.js";
 import { connectAs } from "../../infra/testing/cluster.js";
@@ -19,7 +20,8 @@ export function useLab() {
     lab.folder = mkdtempSync(join(tmpdir(), "rouse-faults-"));
     lab.built = join(lab.folder, "built");
     const cwd = fileURLToPath(new URL("project", import.meta.url));
-    const building = runCli({ onTestFinished() {}, onTestFailed() {} }, ["build", "--out", lab.built], { cwd });
+    const rouse = (...args) => runCli({ onTestFinished() {}, onTestFailed() {} }, args, { cwd });
+    const building = rouse("build", "--out", lab.built);
     lab.sqs = await startLocalSqs();
     lab.sandbox = await startSandbox({ nodes: [] });
     lab.admin = connectAs(lab.sandbox, lab.sandbox.adminToken);
@@ -27,7 +29,9 @@ export function useLab() {
     expect(code, stderr).toBe(0);
     const hosted = await loadFunctions(undefined, lab.built);
     lab.descriptions = hosted.map(({ description }) => description);
-    lab.crds = crdsOf(hosted);
+    const printed = await rouse("crds", "--built", lab.built);
+    expect(printed.code, printed.stderr).toBe(0);
+    lab.crds = parseAllDocuments(printed.stdout).map((document) => document.toJS());
     await Promise.all(lab.crds.map((crd) => installCrd(lab.admin, crd)));
   });
   afterAll(async () => {
