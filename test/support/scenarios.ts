@@ -1,10 +1,22 @@
-import { describe, inject, test } from "vitest";
+import { readdirSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { describe, expect, inject, test } from "vitest";
 import { startHarness } from "../../infra/testing/harness.js";
 import { WIRINGS } from "../../infra/testing/wiring.js";
 import { NO_UPSTREAM } from "./upstream.js";
 
 export const ALL_DELIVERIES = Object.keys(WIRINGS);
 const CHOSEN = (process.env.ROUSE_DELIVERIES ?? "local").split(",");
+const BUNDLED = readdirSync(new URL("../../functions", import.meta.url));
+
+/**
+ * Those in ROUSE_DELIVERIES. A bundled controller's tests, in the folder of its name, leave out `sqs` if they run on
+ * `local`: both run the same pass, and the other scenarios test the queue.
+ */
+function chosenDeliveries() {
+  const isBundled = BUNDLED.includes(basename(dirname(expect.getState().testPath)));
+  return isBundled && CHOSEN.includes("local") ? CHOSEN.filter((name) => name !== "sqs") : CHOSEN;
+}
 
 /** Starts a harness that ends with the test, and prints its log if the test fails. */
 export async function harnessFor({ onTestFinished, onTestFailed }, options) {
@@ -24,7 +36,7 @@ export async function harnessFor({ onTestFinished, onTestFailed }, options) {
  * `define` gets `scenario(name, [harness options], async (rouse, testContext) => …)`. Scenarios run concurrently.
  * With `upstream`, they are skipped when upstream's files are absent.
  */
-export function scenarios(title, { deliveries = CHOSEN, upstream = false, ...shared }, define) {
+export function scenarios(title, { deliveries = chosenDeliveries(), upstream = false, ...shared }, define) {
   describe.concurrent.each(deliveries)(`${title} on %s`, (delivery) => {
     define((name, ...rest) => {
       const run = rest.pop();
