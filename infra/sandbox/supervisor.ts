@@ -52,11 +52,12 @@ export function startSupervisor(onFailure: (failure: Error) => void): Supervisor
     const logPath = join(dir, `${name}.log`);
     const log = openSync(logPath, "w");
     // No inherited environment: a KUBECONFIG, ETCD_* or proxy variable would point these servers elsewhere.
+    // GOGC only trades their memory for CPU time.
     const child = spawn(program, args, {
       cwd: dir,
       detached: true,
       stdio: ["ignore", log, log],
-      env: { PATH: process.env.PATH, HOME: dir, ...env },
+      env: { PATH: process.env.PATH, HOME: dir, GOGC: process.env.GOGC, ...env },
     });
     if (child.pid) watchdog.stdin.write(`${child.pid}\n`);
     closeSync(log);
