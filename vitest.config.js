@@ -1,9 +1,24 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
+import { BaseSequencer } from "vitest/node";
+
+// The sandbox's servers collect garbage less often, which saves the API server a quarter of its CPU time.
+process.env.GOGC ??= "400";
 
 const source = (path) => fileURLToPath(new URL(path, import.meta.url));
 const onCluster = { testTimeout: 180_000, hookTimeout: 300_000, maxConcurrency: 4 };
 const project = (test) => ({ extends: true, test });
+// Loading the modules anew for each file would cost over a second each. So a helper of these tests must
+// keep no state, and declare no tests or hooks, at its top level.
+const onSharedCluster = { ...onCluster, isolate: false };
+
+/** Starts the checker first. It keeps the cores busy for minutes, while most other system tests wait. */
+class CheckerFirst extends BaseSequencer {
+  async sort(files) {
+    const isChecker = ({ moduleId }) => moduleId.endsWith("/checker-bundled.test.ts");
+    return (await super.sort(files)).toSorted((a, b) => isChecker(b) - isChecker(a));
+  }
+}
 
 export default defineConfig({
   resolve: {
@@ -14,6 +29,7 @@ export default defineConfig({
   },
   test: {
     maxWorkers: 2,
+    sequence: { sequencer: CheckerFirst },
     env: {
       AWS_EC2_METADATA_DISABLED: "true",
       AWS_ACCESS_KEY_ID: "local",
@@ -28,13 +44,13 @@ export default defineConfig({
         include: ["test/cluster/**/*.test.ts"],
         exclude: ["**/*.upstream.test.ts"],
         globalSetup: "test/support/own-crds.setup.ts",
-        ...onCluster,
+        ...onSharedCluster,
       }),
       project({
         name: "upstream",
         include: ["test/cluster/**/*.upstream.test.ts"],
         globalSetup: "test/support/upstream-crds.setup.ts",
-        ...onCluster,
+        ...onSharedCluster,
       }),
       project({ name: "system", include: ["test/system/**/*.test.ts"], ...onCluster, testTimeout: 600_000 }),
       project({ name: "faults", include: ["test/faults/**/*.test.ts"], ...onCluster, testTimeout: 1_800_000 }),
