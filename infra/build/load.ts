@@ -2,7 +2,7 @@ import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import type { HostedFunction } from "../../shared/pass/hosted.js";
+import { fromBundle, type HostedFunction } from "../../shared/pass/hosted.js";
 import { parseDescription, type FunctionDescription } from "../../shared/protocol/description.js";
 import { decodeText } from "../../shared/runtime/decode-text.js";
 import { messageOf } from "../../shared/runtime/text.js";
@@ -12,7 +12,7 @@ import { findBuilt, findFunctions, type FunctionSource } from "./sources.js";
 
 export async function importFunction(path: string): Promise<HostedFunction> {
   const module: { default: HostedFunction } = await import(pathToFileURL(path).href);
-  return module.default;
+  return fromBundle(module.default);
 }
 
 async function importCode(name: string, code: string): Promise<HostedFunction> {

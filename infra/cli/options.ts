@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
 import { createLog, LOG_LEVELS, type Log, type LogLevel } from "../../shared/runtime/log.js";
+import { DEFAULT_TUNING } from "../forwarder/tuning.js";
 
 /** For an option that may be repeated, or hold several values with commas between. */
 export function commaList(text: string, earlier: string[] = []): string[] {
@@ -76,3 +77,8 @@ export const withExample = (command: Command, ...lines: string[]): Command => wi
 export function logFor({ logLevel }: { logLevel: LogLevel }): Log {
   return createLog(process.stderr, logLevel);
 }
+
+export const checkInOption = (): Option =>
+  new Option("--check-in-seconds <n>", "how often to ask each function for its code and settings; 0 turns it off")
+    .argParser((text) => (text === "0" ? 0 : positiveInteger(text)))
+    .default(DEFAULT_TUNING.checkInMs / 1000);

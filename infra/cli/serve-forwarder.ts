@@ -29,7 +29,7 @@ export async function serveForwarder(
 
   async function lead(term: AbortSignal): Promise<void> {
     if (term.aborted) return;
-    forwarder = startForwarder(options);
+    forwarder = startForwarder({ installNamespace: replica?.installNamespace ?? INSTALL.namespace, ...options });
     void forwarder.synced.then(() => log.info("watching", { server: connection.server, functions }));
     await untilAborted(term);
     await forwarder.stop();

@@ -1,6 +1,7 @@
 import type { Clock } from "../../shared/runtime/clock.js";
 
-export interface Sleeper {
+/** Something that is to be looked at again at a certain time. */
+export interface Timed {
   /** Looks at what is due, and sets its alarm again for whatever is not. */
   evaluate(): void;
 }
@@ -13,38 +14,38 @@ const SLOT_MS = 60_000;
  */
 export class Alarms {
   readonly #clock: Clock;
-  readonly #slots = new Map<number, { sleepers: Set<Sleeper>; cancel(): void }>();
+  readonly #slots = new Map<number, { waiting: Set<Timed>; cancel(): void }>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  /** Wakes `sleeper` no later than `at`, in place of its alarm `old`. Returns the new alarm. `Infinity` is none. */
-  move(sleeper: Sleeper, old: number, at: number): number {
+  /** Wakes `timed` no later than `at`, in place of its alarm `old`. Returns the new alarm. `Infinity` is none. */
+  move(timed: Timed, old: number, at: number): number {
     const now = this.#clock.now();
     const start = Math.floor(at / SLOT_MS) * SLOT_MS;
     const alarm = start > now ? start : at;
-    if (alarm !== old) this.#leave(sleeper, old);
+    if (alarm !== old) this.#leave(timed, old);
     if (alarm === Infinity) return alarm;
     const slot = this.#slots.get(alarm) ?? {
-      sleepers: new Set(),
+      waiting: new Set(),
       cancel: this.#clock.after(alarm - now, () => this.#ring(alarm)),
     };
     this.#slots.set(alarm, slot);
-    slot.sleepers.add(sleeper);
+    slot.waiting.add(timed);
     return alarm;
   }
 
-  #leave(sleeper: Sleeper, alarm: number): void {
+  #leave(timed: Timed, alarm: number): void {
     const slot = this.#slots.get(alarm);
-    if (!slot?.sleepers.delete(sleeper) || slot.sleepers.size > 0) return;
+    if (!slot?.waiting.delete(timed) || slot.waiting.size > 0) return;
     slot.cancel();
     this.#slots.delete(alarm);
   }
 
   #ring(alarm: number): void {
-    const sleepers = this.#slots.get(alarm)?.sleepers ?? [];
+    const waiting = this.#slots.get(alarm)?.waiting ?? [];
     this.#slots.delete(alarm);
-    for (const sleeper of sleepers) sleeper.evaluate();
+    for (const timed of waiting) timed.evaluate();
   }
 }

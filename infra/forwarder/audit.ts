@@ -3,14 +3,22 @@ import { listPages } from "../../shared/kube/list.js";
 import type { KubeObject } from "../../shared/kube/object.js";
 import { hasLabels } from "../../shared/kube/selector.js";
 import type { Call, Transport } from "../../shared/kube/transport.js";
+import { epochMatches } from "../../shared/protocol/check-in.js";
 import type { ControllerDescription, Source } from "../../shared/protocol/description.js";
-import { fingerprint, listDigest, needsOnlyMetadata } from "../../shared/protocol/fingerprint.js";
+import { fingerprint, listDigest, needsOnlyMetadata, type Version } from "../../shared/protocol/fingerprint.js";
 import { reaches, selectionOf } from "../../shared/protocol/permission.js";
-import { receiptOf, type Input, type Receipt } from "../../shared/protocol/receipt.js";
+import {
+  receiptOf,
+  RECEIPTS,
+  receiptSpecOf,
+  type ReceiptSpec,
+  type StoredReceipt,
+} from "../../shared/protocol/receipt-homes.js";
+import type { Input, InputName } from "../../shared/protocol/receipt.js";
 import { disagreementOf, type Disagreement } from "./verdict.js";
 
 export interface Audit {
-  receipt: Receipt | undefined;
+  receipt: StoredReceipt | undefined;
   self: string;
   /** Each input's fingerprint now: `null` if absent, `undefined` if it is out of the controller's reach. */
   inputs: Map<Input, string | null | undefined>;
@@ -22,20 +30,19 @@ async function liveFingerprint(
   source: Source,
   input: Input,
   selfUid: string,
+  version: Version,
 ): Promise<string | null> {
   const namespace = input.namespace || undefined;
   if ("name" in input) {
     const call: Call = { verb: "get", resource: source.resource, namespace, name: input.name };
     const reply = await transport.call(call);
     const object = reply.code === 404 ? undefined : bodyOf<KubeObject>(call, reply);
-    return object && hasLabels(object.metadata.labels, source.labels) ? fingerprint(source, object) : null;
+    return object && hasLabels(object.metadata.labels, source.labels) ? fingerprint(source, object, version) : null;
   }
-  const whole = selectionOf(source, namespace);
-  const labelSelector = [whole.labelSelector, input.selector].filter(Boolean).join();
-  const selection = { ...whole, labelSelector, metadataOnly: needsOnlyMetadata(source) };
+  const selection = { ...selectionOf(source, namespace, input.selector), metadataOnly: needsOnlyMetadata(source) };
   const members: string[] = [];
   const result = await listPages(transport, selection, (item) => {
-    if (item.metadata.uid !== selfUid) members.push(fingerprint(source, item));
+    if (item.metadata.uid !== selfUid) members.push(fingerprint(source, item, version));
   });
   if ("failed" in result && result.failed.code !== 404)
     throw new ApiError({ verb: "list", ...selection }, result.failed);
@@ -48,21 +55,38 @@ export async function audit(
   controller: ControllerDescription,
   epoch: string,
   primary: KubeObject,
+  receiptObject?: ReceiptSpec,
 ): Promise<Audit> {
-  const receipt = receiptOf(primary, controller.name);
+  const receipt = receiptOf(primary, controller.name, receiptObject);
+  const version = receipt?.v ?? 2;
   const entries = (receipt?.inputs ?? []).map(async (input) => {
     // Whoever edits the primary can name anything here, and `transport` may have far more rights than they do.
     const source = controller.sources.find(
       (each) => each.tracked && each.id === input.kind && reaches(each, primary.metadata.namespace, input),
     );
-    return [input, source && (await liveFingerprint(transport, source, input, primary.metadata.uid))] as const;
+    return [input, source && (await liveFingerprint(transport, source, input, primary.metadata.uid, version))] as const;
   });
   const inputs = new Map(await Promise.all(entries));
-  const self = fingerprint(controller.primary, primary);
+  const current: ReadonlyMap<InputName, string | null | undefined> = inputs;
+  const self = fingerprint(controller.primary, primary, version);
+  const epochs = { expected: epoch, accepts: (stamped: string) => epochMatches(stamped, epoch) };
   return {
     receipt,
     self,
     inputs,
-    disagreement: disagreementOf(receipt, { self, epoch, input: (input) => inputs.get(input) }),
+    disagreement: disagreementOf(receipt, { self: () => self, epochs, input: (input) => current.get(input) }),
   };
+}
+
+/** The Receipt objects in an install's namespace, by name. There are none if their CRD is absent or they may not be read. */
+export async function listReceiptObjects(transport: Transport, namespace: string): Promise<Map<string, ReceiptSpec>> {
+  const found = new Map<string, ReceiptSpec>();
+  const selection = { resource: RECEIPTS, namespace };
+  const result = await listPages(transport, selection, (item) => {
+    const spec = receiptSpecOf(item);
+    if (spec) found.set(item.metadata.name, spec);
+  });
+  if ("failed" in result && ![403, 404].includes(result.failed.code))
+    throw new ApiError({ verb: "list", ...selection }, result.failed);
+  return found;
 }

@@ -2,7 +2,9 @@ import type { Delivery } from "../../shared/delivery/delivery.js";
 
 export interface Sender {
   /** Its turn has come. It calls `release` when its hint is answered or given up on; a second call does nothing. */
-  send(delivery: Delivery, release: () => void): void;
+  send(release: () => void): void;
+  /** The delivery works again, so its hint need not wait for its back-off. */
+  revive(): void;
 }
 
 /** When both kinds wait, one hint in this many is routine. */
@@ -12,16 +14,21 @@ const ROUTINE_SHARE = 1 / 4;
 
 /** One function's queue. Each function has its own, so one that fails holds up no other. */
 export class Lane {
-  readonly #delivery: Delivery;
+  readonly delivery: Delivery;
   readonly #fresh = new Set<Sender>();
   readonly #routine = new Set<Sender>();
+  /** Those whose hint failed or is overdue, for a reason that may be the delivery's. */
+  readonly #stalled = new Set<Sender>();
+  /** Those that another hint's answer may still revive, and those that it has. It does so once, as it may mean nothing. */
+  readonly #hopeful = new Set<Sender>();
+  readonly #revived = new Set<Sender>();
   #running = 0;
   #routineRunning = 0;
   #freshInARow = 0;
   #pumping = false;
 
   constructor(delivery: Delivery) {
-    this.#delivery = delivery;
+    this.delivery = delivery;
   }
 
   /** Keeps its place if it is already waiting with the same urgency. */
@@ -36,6 +43,35 @@ export class Lane {
     this.#routine.delete(sender);
   }
 
+  get hasStalled(): boolean {
+    return this.#stalled.size > 0;
+  }
+
+  stall(sender: Sender): void {
+    this.#stalled.add(sender);
+    if (!this.#revived.has(sender)) this.#hopeful.add(sender);
+  }
+
+  unstall(sender: Sender, answered = false): void {
+    this.#stalled.delete(sender);
+    this.#hopeful.delete(sender);
+    if (answered) this.#revived.delete(sender);
+  }
+
+  /** A hint was answered. */
+  worked(): void {
+    for (const sender of [...this.#hopeful]) {
+      this.#hopeful.delete(sender);
+      this.#revived.add(sender);
+      sender.revive();
+    }
+  }
+
+  /** The function was out of reach, and is back. The lane's capacity paces what follows. */
+  recovered(): void {
+    for (const sender of [...this.#stalled]) sender.revive();
+  }
+
   clear(): void {
     this.#fresh.clear();
     this.#routine.clear();
@@ -44,8 +80,8 @@ export class Lane {
   #pump(): void {
     if (this.#pumping) return;
     this.#pumping = true;
-    while (this.#running < this.#delivery.capacity) {
-      const routineMay = this.#routine.size > 0 && this.#routineRunning < this.#delivery.capacity * ROUTINE_SHARE;
+    while (this.#running < this.delivery.capacity) {
+      const routineMay = this.#routine.size > 0 && this.#routineRunning < this.delivery.capacity * ROUTINE_SHARE;
       const routine = routineMay && (this.#fresh.size === 0 || this.#freshInARow >= ROUTINE_TURN - 1);
       const [sender] = routine ? this.#routine : this.#fresh;
       if (!sender) break;
@@ -60,7 +96,7 @@ export class Lane {
     let released = false;
     this.#running++;
     if (routine) this.#routineRunning++;
-    sender.send(this.#delivery, () => {
+    sender.send(() => {
       if (released) return;
       released = true;
       this.#running--;

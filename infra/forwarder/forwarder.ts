@@ -1,16 +1,19 @@
 import { setMaxListeners } from "node:events";
 import type { Delivery } from "../../shared/delivery/delivery.js";
 import type { Connection } from "../../shared/kube/transport.js";
-import type { FunctionDescription } from "../../shared/protocol/description.js";
+import type { ControllerDescription, FunctionDescription } from "../../shared/protocol/description.js";
 import { checkClusterName } from "../../shared/protocol/hint.js";
 import { namespacesOf, sameResource } from "../../shared/protocol/permission.js";
 import { candidatesOf } from "../../shared/protocol/served.js";
 import { systemClock, type Clock } from "../../shared/runtime/clock.js";
 import { canonicalJson } from "../../shared/runtime/json.js";
 import type { Log } from "../../shared/runtime/log.js";
+import { CheckInObjects } from "./check-in-objects.js";
+import { CheckIns } from "./check-in.js";
 import { Lane } from "./dispatch.js";
+import { ReceiptObjects } from "./receipt-objects.js";
 import type { Counters, Runtime } from "./runtime.js";
-import { Tracker, type TrackedKind } from "./tracker.js";
+import { Tracker } from "./tracker.js";
 import { DEFAULT_TUNING, type Tuning } from "./tuning.js";
 import { KindView } from "./view.js";
 import { Feeds } from "./watch.js";
@@ -21,6 +24,8 @@ export interface ForwarderOptions {
   functions: readonly { description: FunctionDescription; delivery: Delivery }[];
   /** Serve only primaries in these. Left out or empty: in all. */
   namespaces?: readonly string[];
+  /** Where Receipt and CheckIn objects are kept. Left out: there are none. */
+  installNamespace?: string;
   log: Log;
   clock?: Clock;
   random?: () => number;
@@ -49,36 +54,59 @@ export interface Forwarder {
 
 /** Watches what the descriptions declare, and sends a hint whenever a receipt is missing, disagrees or is due. */
 export function startForwarder(options: ForwarderOptions): Forwarder {
-  const { connection, log, clock = systemClock, random = Math.random } = options;
+  const { connection, log, clock = systemClock, random = Math.random, installNamespace } = options;
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   const counters: Counters = { hints: {}, postponed: { rate: 0, stubborn: 0 }, failedSends: 0, relists: 0 };
   const tuning = { ...DEFAULT_TUNING, ...options.tuning };
   const cluster = checkClusterName(options.cluster);
-  const runtime: Runtime = { cluster, connection, clock, random, log, tuning, counters, signal: stopping.signal };
+  const { signal } = stopping;
+  const runtime: Runtime = { cluster, connection, clock, random, log, tuning, counters, signal, copies: { bytes: 0 } };
   const feeds = new Feeds(runtime);
   const views = new Map<string, KindView>();
   const trackers: Tracker[] = [];
   const starts: Promise<void>[] = [];
+  const receiptObjects = new ReceiptObjects(runtime, feeds, installNamespace);
+  const remote =
+    options.functions.some(({ delivery }) => delivery.checkIn && !delivery.inProcess) && tuning.checkInMs > 0;
+  const checkInObjects = new CheckInObjects(runtime, feeds, remote ? installNamespace : undefined);
+
+  function track(controller: ControllerDescription, lane: Lane, checkIns: CheckIns): Tracker {
+    const served = namespacesOf(controller, controller.primary, options.namespaces);
+    const tracker = new Tracker(runtime, controller, served, lane, checkIns, receiptObjects);
+    receiptObjects.ledgers.set(controller.name, tracker);
+    const needed = [...feeds.subscribe(candidatesOf(controller), served, tracker), receiptObjects.feed];
+    for (const source of controller.sources.filter(({ tracked }) => tracked)) {
+      const namespaces = namespacesOf(controller, source, options.namespaces);
+      const key = canonicalJson([source.resource, namespaces, source.name, source.labels, source.fields]);
+      const view = views.get(key) ?? new KindView(source);
+      view.keepsGuards ||= source.verbs.includes("apply") && !lane.delivery.namesOnly;
+      views.set(key, view);
+      tracker.kinds.set(source.id, { source, view, own: sameResource(source.resource, controller.primary.resource) });
+      needed.push(...feeds.subscribe(source, namespaces, view));
+    }
+    starts.push(Promise.all(needed.map((feed) => feed?.synced)).then(() => tracker.start()));
+    return tracker;
+  }
 
   for (const { description, delivery } of options.functions) {
     const lane = new Lane(delivery);
-    for (const controller of description.controllers) {
-      const kinds = new Map<string, TrackedKind>();
-      const tracker = new Tracker(runtime, controller, description.epoch, lane, kinds);
-      const homes = namespacesOf(controller, controller.primary, options.namespaces);
-      const needed = feeds.subscribe(candidatesOf(controller), homes, tracker);
-      for (const source of controller.sources.filter(({ tracked }) => tracked)) {
-        const namespaces = namespacesOf(controller, source, options.namespaces);
-        const key = canonicalJson([source.resource, namespaces, source.name, source.labels, source.fields]);
-        const view = views.get(key) ?? new KindView(source);
-        views.set(key, view);
-        kinds.set(source.id, { source, view, own: sameResource(source.resource, controller.primary.resource) });
-        needed.push(...feeds.subscribe(source, namespaces, view));
-      }
-      trackers.push(tracker);
-      starts.push(Promise.all(needed.map((feed) => feed.synced)).then(() => tracker.start()));
-    }
+    const [first] = description.controllers;
+    const checkIns = new CheckIns({
+      runtime,
+      installed: description,
+      lane,
+      namespace: first?.primary.namespaced
+        ? (namespacesOf(first, first.primary, options.namespaces)[0] ?? "default")
+        : undefined,
+      install: () => checkInObjects.namespace,
+      publish: (hint, answer) => void checkInObjects.publish(description.name, hint, answer),
+      changed: () => own.forEach((tracker) => tracker.evaluateAll()),
+    });
+    const own = description.controllers.map((controller) => track(controller, lane, checkIns));
+    trackers.push(...own);
+    checkInObjects.listeners.set(description.name, checkIns);
+    void Promise.resolve(checkInObjects.feed?.synced).then(() => checkIns.start());
   }
 
   const startedAt = clock.now();
@@ -87,21 +115,27 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
     synced: Promise.all(starts).then(() => {}),
     stats() {
       const now = clock.now();
-      const primaries = trackers.flatMap((tracker) => [...tracker.primaries.values()]);
+      const primaries = trackers.flatMap((tracker) => [...tracker.schedules.values()]);
       return {
         ...structuredClone(counters),
         synced: trackers.every(({ active }) => active),
         primaries: primaries.length,
-        busy: primaries.filter(({ busy }) => busy).length,
+        busy: primaries.filter(({ state }) => state !== "resting").length,
         viewSize: [...views.values()].reduce((sum, { size }) => sum + size, primaries.length),
         oldestUnansweredMs:
           now - primaries.reduce((oldest, each) => Math.min(oldest, each.unansweredSince ?? now), now),
-        watchSilenceMs: now - Math.min(now, ...feeds.all.map(({ progressAt }) => progressAt ?? startedAt)),
+        watchSilenceMs:
+          now -
+          Math.min(
+            now,
+            ...feeds.all.filter(({ optional }) => !optional).map(({ progressAt }) => progressAt ?? startedAt),
+          ),
       };
     },
     async stop() {
       stopping.abort(new Error("the forwarder stopped"));
       trackers.forEach((tracker) => tracker.stop());
+      checkInObjects.listeners.forEach((checkIns) => checkIns.stop());
       await running;
     },
   };

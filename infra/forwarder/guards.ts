@@ -3,6 +3,8 @@ import type { LogFields } from "../../shared/runtime/log.js";
 import type { Guard, Runtime } from "./runtime.js";
 import type { Disagreement } from "./verdict.js";
 
+type Context = Pick<Runtime, "clock" | "tuning" | "random" | "counters" | "log">;
+
 const COMPLAIN_EVERY_MS = 60_000;
 
 const COMPLAINTS: Record<Guard, string> = {
@@ -21,15 +23,27 @@ export class Guards {
   #counted = false;
   #complainedAt = -Infinity;
 
-  sent({ clock, tuning }: Runtime, disagreement: Disagreement | undefined): void {
+  /** Counts a hint against the rate limits. */
+  count({ clock, tuning }: Context): void {
     const now = clock.now();
     this.#fullAt = tuning.rateLimits.map(({ everyMs }, i) => Math.max(this.#fullAt?.[i] ?? now, now) + everyMs);
+  }
+
+  rateAllowsAt({ tuning }: Context): number {
+    return Math.max(
+      0,
+      ...tuning.rateLimits.map(({ burst, everyMs }, i) => (this.#fullAt?.[i] ?? 0) - (burst - 1) * everyMs),
+    );
+  }
+
+  sent(runtime: Context, disagreement: Disagreement | undefined): void {
+    this.count(runtime);
     this.#repeats = disagreement && disagreement.signature === this.#signature ? this.#repeats + 1 : 1;
     this.#signature = disagreement?.signature;
     this.#counted = false;
   }
 
-  answered({ clock, tuning, random }: Runtime): void {
+  answered({ clock, tuning, random }: Context): void {
     this.#stubbornUntil = clock.now() + backoff(this.#repeats, tuning.firstDelayMs, tuning.longestDelayMs, random());
   }
 
@@ -38,16 +52,22 @@ export class Guards {
     this.#signature = undefined;
   }
 
-  /** The earliest time for the next hint. A wake-up is not held back by a stubborn disagreement. */
-  allowedAt(runtime: Runtime, disagreement: Disagreement | undefined, wakeAt: number, fields: () => LogFields): number {
-    const { clock, tuning, counters, log } = runtime;
+  /**
+   * The earliest time for the next hint. A wake-up is not held back by a stubborn disagreement. `retryAt` replaces the
+   * usual back-off for one.
+   */
+  allowedAt(
+    runtime: Context,
+    disagreement: Disagreement | undefined,
+    wakeAt: number,
+    fields: () => LogFields,
+    retryAt?: number,
+  ): number {
+    const { clock, counters, log } = runtime;
     const now = clock.now();
     const repeated = disagreement !== undefined && disagreement.signature === this.#signature;
-    const stubborn = repeated ? Math.min(this.#stubbornUntil, wakeAt) : 0;
-    const rate = Math.max(
-      0,
-      ...tuning.rateLimits.map(({ burst, everyMs }, i) => (this.#fullAt?.[i] ?? 0) - (burst - 1) * everyMs),
-    );
+    const stubborn = Math.min(retryAt ?? (repeated ? this.#stubbornUntil : 0), wakeAt);
+    const rate = this.rateAllowsAt(runtime);
     const at = Math.max(stubborn, rate);
     if (at <= now || this.#counted) return at;
 

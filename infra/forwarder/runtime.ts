@@ -24,4 +24,10 @@ export interface Runtime {
   tuning: Tuning;
   signal: AbortSignal;
   counters: Counters;
+  /** The size of the primaries that are kept for hints which have not been sent yet. */
+  copies: { bytes: number };
+}
+
+export function newHintId(random: () => number): string {
+  return Array.from({ length: 2 }, () => Math.floor(random() * 36 ** 8).toString(36)).join("");
 }

@@ -1,217 +1,419 @@
-import type { Delivery } from "../../shared/delivery/delivery.js";
+// When to send a hint for one primary, as a state machine:
+//
+//   resting ──a receipt disagrees or is due──> due ──its turn in the lane──> sending ──taken──> awaiting
+//      ^                                                                      ^   │ failed          │ overdue
+//      └────────── a new receipt, in any of the last three states             └── stalled <─────────┘
+import { ReceiptNotStored } from "../../shared/delivery/delivery.js";
 import type { KubeObject } from "../../shared/kube/object.js";
-import { digest, fingerprint } from "../../shared/protocol/fingerprint.js";
-import type { Cause, Hint } from "../../shared/protocol/hint.js";
-import { parseReceipt, receiptAnnotation, type Receipt } from "../../shared/protocol/receipt.js";
+import type { ControllerDescription } from "../../shared/protocol/description.js";
+import { fingerprint, UNSURE, type Version } from "../../shared/protocol/fingerprint.js";
+import type { Cause } from "../../shared/protocol/hint.js";
+import { newest } from "../../shared/protocol/receipt-homes.js";
+import type { InputName } from "../../shared/protocol/receipt.js";
 import { backoff } from "../../shared/runtime/clock.js";
+import { toJson } from "../../shared/runtime/json.js";
 import type { LogFields } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
-import type { Sleeper } from "./alarms.js";
-import type { Sender } from "./dispatch.js";
+import type { Alarms, Timed } from "./alarms.js";
+import { answerOf, receiptOn, stampOf, type Answer } from "./answers.js";
+import type { CheckIns } from "./check-in.js";
+import type { Lane, Sender } from "./dispatch.js";
 import { Guards } from "./guards.js";
-import type { Tracker } from "./tracker.js";
-import { disagreementOf, type Claims, type Disagreement } from "./verdict.js";
+import { newHintId, type Runtime } from "./runtime.js";
+import { disagreementOf, type Disagreement, type Viewed } from "./verdict.js";
 import type { Reader } from "./view.js";
 
-/** A hint that no new receipt has answered yet. */
+export interface Identity {
+  namespace: string | undefined;
+  name: string;
+  uid: string;
+}
+
+/** A hint that is to go out. */
+export interface Sending {
+  id: string;
+  cause: Cause;
+  /** The primary as the watch showed it, if the pass may start from that. */
+  copy: KubeObject | undefined;
+  /** What the last pass read. */
+  inputs: readonly InputName[];
+  hasReceiptObject: boolean;
+}
+
+/** What a schedule needs of the rest of the forwarder. */
+export interface Surroundings {
+  readonly runtime: Pick<Runtime, "clock" | "random" | "log" | "tuning" | "counters" | "signal" | "copies">;
+  readonly controller: ControllerDescription;
+  /** False until all of the controller's kinds have synced. */
+  readonly active: boolean;
+  readonly lane: Pick<Lane, "enter" | "leave" | "stall" | "unstall" | "worked" | "delivery">;
+  readonly alarms: Pick<Alarms, "move">;
+  readonly checkIns: Pick<CheckIns, "expected" | "accepts" | "ask" | "isAwaiting" | "suspect">;
+  inputOf(primary: Identity, input: InputName, version: Version): string | null | undefined;
+  /** The lists that hold a primary's children. */
+  childListsOf(primary: Identity): InputName[];
+  resubscribe(reader: Reader, old: readonly InputName[], next: readonly InputName[]): void;
+  deliver(primary: Identity, sending: Sending): Promise<void>;
+}
+
+/** A hint, with its resends, that no new receipt has answered yet. */
 interface Outstanding {
+  id: string;
   since: number;
   /** Sends that the delivery took, or is working on. */
   sends: number;
   /** Sends in a row that it reported as failed. They have a back-off of their own. */
   failures: number;
-  /** `Infinity` while the delivery is still working on it. */
-  resendAt: number;
-  /** When it would be sent again had it been the first. */
-  earliestResendAt: number;
-  /** The spec changed since it was sent. */
-  urgent: boolean;
+  /** Something has changed since the last send, so the resend need not wait for its back-off. */
+  changed?: "spec" | "other" | "delivery";
+  /** Gives up its place in the lane. */
   release(): void;
+  /** With no receipt to say what a pass reads, this follows what it is likely to. */
+  follower?: Reader & { inputs: readonly InputName[] };
 }
 
-const ROUTINE: readonly Cause[] = ["resync", "epoch", "resend"];
+interface Resend {
+  /** The earliest resend time, ignoring back-off. */
+  earliestAt: number;
+  backedOffAt: number;
+}
 
-/** What the forwarder knows of one primary, and when it next sends a hint for it. */
-export class Primary implements Reader, Sender, Sleeper {
-  readonly #tracker: Tracker;
-  readonly #namespace: string | undefined;
-  readonly #name: string;
+type State =
+  | { name: "resting" }
+  /** It waits for a guard, for a check-in, or for its turn in the lane. */
+  | { name: "due"; cause: Cause; disagreement?: Disagreement }
+  | { name: "sending"; hint: Outstanding }
+  /** The delivery took the hint, which keeps its place in the lane until it is overdue. */
+  | ({ name: "awaiting"; hint: Outstanding } & Resend)
+  | ({ name: "stalled"; hint: Outstanding } & Resend);
+
+const RESTING: State = { name: "resting" };
+const ROUTINE: readonly Cause[] = ["resync", "epoch"];
+
+export class Schedule implements Identity, Reader, Sender, Timed {
+  readonly namespace: string | undefined;
+  readonly name: string;
   readonly uid: string;
+  readonly #around: Surroundings;
   readonly #guards = new Guards();
+  #state = RESTING;
   #self = "";
+  #selfV1 = "";
   #generation: number | undefined;
-  #receipt: (Claims & Pick<Receipt, "wake">) | undefined;
-  #receiptId: string | undefined;
-  /** `wakeAt`, on this clock. */
-  #wakeAt = Infinity;
+  #stamp: string | undefined;
+  #onPrimary: Answer | undefined;
+  #inObject: Answer | undefined;
   #settleUntil = 0;
-  #outstanding: Outstanding | undefined;
-  /** Why it waits in the lane, or for a guard. */
-  #due: { cause: Cause; disagreement?: Disagreement } | undefined;
+  /** Set while receipts come back under an epoch that is not expected. `asked` is the check-in that may explain it. */
+  #foreign: { count: number; retryAt: number; asked: number; expected: string } | undefined;
+  /** The object of the watch event that is being handled, or its JSON while a hint waits. */
+  #copy: KubeObject | string | undefined;
   #alarm = Infinity;
 
-  constructor(tracker: Tracker, { metadata }: KubeObject) {
-    this.#tracker = tracker;
-    this.#namespace = metadata.namespace;
-    this.#name = metadata.name;
-    this.uid = metadata.uid;
+  constructor(
+    around: Surroundings,
+    { namespace, name, uid }: Partial<Identity> & Omit<Identity, "namespace">,
+    inObject?: Answer,
+  ) {
+    this.#around = around;
+    this.namespace = namespace;
+    this.name = name;
+    this.uid = uid;
+    this.#setAnswers(undefined, inObject);
+  }
+
+  get state(): State["name"] {
+    return this.#state.name;
   }
 
   get unansweredSince(): number | undefined {
     return this.#outstanding?.since;
   }
 
-  /** A hint is owed or unanswered. */
-  get busy(): boolean {
-    return this.#outstanding !== undefined || this.#due !== undefined;
+  /** A receipt on the primary has taken the place of the one in its Receipt object. */
+  get supersedesObject(): boolean {
+    return this.#inObject !== undefined && this.#onPrimary?.over?.includes(this.#inObject.id) === true;
   }
 
+  /** The watch shows the primary. */
   update(object: KubeObject): void {
-    const { controller } = this.#tracker;
-    const { generation, annotations } = object.metadata;
-    const firstSight = this.#self === "";
+    const { controller, runtime } = this.#around;
+    const { generation, deletionTimestamp } = object.metadata;
+    const before = this.#self;
     this.#self = fingerprint(controller.primary, object);
-
+    const outstanding = this.#outstanding;
     // Deletion raises the generation too.
     if (generation !== this.#generation) {
       this.#generation = generation;
       this.#guards.forgive();
-      const outstanding = this.#outstanding;
-      if (outstanding)
-        Object.assign(outstanding, { sends: 0, failures: 0, urgent: true, resendAt: outstanding.earliestResendAt });
+      if (outstanding) Object.assign(outstanding, { sends: 0, failures: 0, changed: "spec" });
+    } else if (outstanding && this.#self !== before) outstanding.changed ??= "other";
+
+    const stamp = stampOf(object, controller.name);
+    if (stamp !== this.#stamp) {
+      const { receipt, fresh } = receiptOn(object, controller.name, this.#stamp);
+      const arrival = { now: runtime.clock.now(), resyncMs: controller.resyncMs, old: !before || !fresh };
+      const known = receipt?.id === this.#onPrimary?.id;
+      this.#stamp = stamp;
+      this.#setAnswers(known ? this.#onPrimary : receipt && answerOf(receipt, arrival), this.#inObject);
+      // The pass expected another status than was stored with its receipt. It has noticed, and is writing a second one.
+      const mistaken =
+        fresh?.home === "status" &&
+        fresh.hint === outstanding?.id &&
+        fresh.generation === generation &&
+        ![this.#self, UNSURE].includes(fresh.self);
+      if (fresh && before && !mistaken) this.#answered();
     }
-    const text = annotations?.[receiptAnnotation(controller.name)];
-    const receiptId = text && digest(text);
-    const changed = receiptId !== this.#receiptId;
-    this.#receiptId = receiptId;
-    if (changed) this.#received(parseReceipt(text, this.uid), firstSight);
+    this.#selfV1 = this.#onPrimary?.v === 1 ? fingerprint(controller.primary, object, 1) : "";
+
+    this.#dropCopy();
+    if (!deletionTimestamp) this.#copy = object;
+    this.evaluate();
+    this.#keepCopy();
+  }
+
+  /** The watch shows its Receipt object, or that this has gone. */
+  updateObject(answer: Answer | undefined): void {
+    if (answer?.id === this.#inObject?.id) return;
+    this.#setAnswers(this.#onPrimary, answer);
+    if (answer) this.#answered();
+    this.#dropCopy();
     this.evaluate();
   }
 
   inputChanged(): void {
-    if (!this.#outstanding) this.evaluate();
+    const outstanding = this.#outstanding;
+    if (outstanding) outstanding.changed ??= "other";
+    this.evaluate();
+  }
+
+  /** The delivery works again. */
+  revive(): void {
+    const outstanding = this.#outstanding;
+    if (outstanding) outstanding.changed ??= "delivery";
+    this.evaluate();
   }
 
   drop(): void {
-    this.#tracker.resubscribe(this, this.#receipt, undefined);
-    this.#tracker.lane.leave(this);
-    this.#alarm = this.#tracker.alarms.move(this, this.#alarm, Infinity);
-    this.#answered();
+    this.#setAnswers(undefined, undefined);
+    this.#dropCopy();
+    this.#alarm = this.#around.alarms.move(this, this.#alarm, Infinity);
+    this.#rest();
   }
 
-  /** Applies the rule: enters the lane if a hint is due, else sets an alarm for when one may be. */
+  /** Enters the lane if a hint is due, else sets an alarm for when one may be. */
   evaluate(): void {
-    const tracker = this.#tracker;
-    if (!tracker.active) return;
-    const now = tracker.runtime.clock.now();
-    const at = this.#outstanding ? this.#resendTime(this.#outstanding) : this.#sendTime(now);
-    if (at > now) tracker.lane.leave(this);
-    this.#alarm = tracker.alarms.move(this, this.#alarm, at > now ? at : Infinity);
-    if (at <= now)
-      tracker.lane.enter(this, this.#outstanding?.urgent || !ROUTINE.includes(this.#due?.cause ?? "resend"));
+    const { active, runtime, lane, alarms } = this.#around;
+    if (!active) return;
+    const now = runtime.clock.now();
+    const at = this.#nextTime(now);
+    if (at > now) lane.leave(this);
+    this.#alarm = alarms.move(this, this.#alarm, at > now ? at : Infinity);
+    if (at > now) return;
+    const state = this.#state;
+    const changed = this.#outstanding?.changed;
+    lane.enter(this, state.name === "due" ? !ROUTINE.includes(state.cause) : changed === "spec" || changed === "other");
   }
 
-  send(delivery: Delivery, release: () => void): void {
-    const { runtime, controller } = this.#tracker;
-    const { clock, tuning, random, counters, log, signal } = runtime;
-    const { cause, disagreement } = this.#due ?? { cause: "resend" };
+  /** Its turn in the lane has come. */
+  send(release: () => void): void {
+    const around = this.#around;
+    const { clock, counters, log, signal, tuning } = around.runtime;
+    const state = this.#state;
     const earlier = this.#outstanding;
-    if (!earlier) this.#guards.sent(runtime, disagreement);
-    const since = earlier?.since ?? clock.now();
-    const sends = (earlier?.sends ?? 0) + 1;
-    const counts = { sends, failures: earlier?.failures ?? 0 };
-    const outstanding = { since, ...counts, resendAt: Infinity, earliestResendAt: Infinity, urgent: false, release };
-    this.#outstanding = outstanding;
-    this.#due = undefined;
-    earlier?.release();
+    const { cause, disagreement } =
+      state.name === "due" ? state : { cause: "resend" as const, disagreement: undefined };
+    if (!earlier) this.#guards.sent(around.runtime, disagreement);
+    else if (earlier.changed === "other") this.#guards.count(around.runtime);
+    const id = newHintId(around.runtime.random);
+    const { since = clock.now(), sends = 0, failures = 0, follower } = earlier ?? {};
+    const hint: Outstanding = { id, since, sends: sends + 1, failures, release, follower };
+    const copy = this.#mayStartFromCopy ? this.#copy : undefined;
+    this.#dropCopy();
+    this.#state = { name: "sending", hint };
+    around.lane.unstall(this);
 
-    const id = Array.from({ length: 2 }, () => Math.floor(random() * 36 ** 8).toString(36)).join("");
-    const { cluster } = runtime;
-    const hint: Hint = {
-      v: 1,
-      id,
-      cluster,
-      controller: controller.name,
-      namespace: this.#namespace,
-      name: this.#name,
-      uid: this.uid,
-      cause,
-    };
     counters.hints[cause] = (counters.hints[cause] ?? 0) + 1;
     log.debug("hint", { ...this.#fields(), hint: id, cause, subject: disagreement?.subject });
-
-    const waitFrom = (firstMs: number, attempts: number): void => {
-      if (this.#outstanding !== outstanding) return;
-      const jitter = random();
-      const after = (attempt: number): number =>
-        clock.now() + backoff(attempt, firstMs, Math.max(firstMs, tuning.longestDelayMs), jitter);
-      outstanding.earliestResendAt = after(1);
-      outstanding.resendAt = after(Math.max(1, attempts));
-      this.evaluate();
+    const sending: Sending = {
+      id,
+      cause,
+      copy: typeof copy === "string" ? JSON.parse(copy) : copy,
+      inputs: this.#answer?.inputs ?? [],
+      hasReceiptObject: this.#inObject !== undefined,
     };
-    delivery.send(hint, signal).then(
+    around.deliver(this, sending).then(
       () => {
-        outstanding.failures = 0;
-        waitFrom(delivery.patienceMs, outstanding.sends);
+        if (this.#outstanding !== hint) return;
+        hint.failures = 0;
+        this.#state = { name: "awaiting", hint, ...this.#resendAfter(around.lane.delivery.patienceMs, hint.sends) };
+        this.evaluate();
       },
       (error: unknown) => {
         if (signal.aborted) return;
         counters.failedSends++;
         log.warn("a hint was not answered, and will be sent again", { ...this.#fields(), error: messageOf(error) });
-        release();
-        outstanding.sends = Math.max(0, outstanding.sends - 1);
-        waitFrom(tuning.firstDelayMs, ++outstanding.failures);
+        if (this.#outstanding !== hint) return;
+        hint.sends = Math.max(0, hint.sends - 1);
+        const read = error instanceof ReceiptNotStored ? error.inputs : undefined;
+        this.#stall(hint, this.#resendAfter(tuning.firstDelayMs, ++hint.failures), read);
+        this.evaluate();
       },
     );
   }
 
-  #received(receipt: Receipt | undefined, firstSight: boolean): void {
-    const { runtime, controller } = this.#tracker;
-    this.#tracker.resubscribe(this, this.#receipt, receipt);
-    this.#receipt = receipt && { self: receipt.self, epoch: receipt.epoch, inputs: receipt.inputs, wake: receipt.wake };
-    if (!receipt) return;
-    // A delay, counted from arrival, does not depend on the function's clock. Only an old receipt has to trust it.
-    const now = runtime.clock.now();
-    const delay = Math.min(receipt.wakeAt - receipt.at, controller.resyncMs);
-    this.#wakeAt = firstSight ? Math.min(receipt.wakeAt, now + delay) : now + delay;
-    this.#settleUntil = firstSight ? 0 : now + runtime.tuning.settleMs;
-    this.#guards.answered(runtime);
-    this.#tracker.lane.leave(this);
-    this.#answered();
+  get #outstanding(): Outstanding | undefined {
+    return "hint" in this.#state ? this.#state.hint : undefined;
   }
 
+  get #answer(): Answer | undefined {
+    return this.#onPrimary && this.#inObject
+      ? newest([this.#onPrimary, this.#inObject])
+      : (this.#onPrimary ?? this.#inObject);
+  }
+
+  #setAnswers(onPrimary: Answer | undefined, inObject: Answer | undefined): void {
+    const old = this.#answer;
+    this.#onPrimary = onPrimary;
+    this.#inObject = inObject;
+    if (old !== this.#answer) this.#around.resubscribe(this, old?.inputs ?? [], this.#answer?.inputs ?? []);
+  }
+
+  /** A new receipt has arrived. */
   #answered(): void {
+    const { runtime, lane, checkIns } = this.#around;
+    const { clock, tuning, random } = runtime;
+    const waited = this.#outstanding !== undefined;
+    this.#settleUntil = clock.now() + tuning.settleMs;
+    this.#guards.answered(runtime);
+    const answer = this.#answer;
+    if (
+      answer &&
+      (!checkIns.accepts(answer.epoch) ||
+        answer.inputs.some((input) => this.#around.inputOf(this, input, answer.v) === undefined))
+    ) {
+      // This back-off outlasts edits, as a pass under the same code would only come back the same way.
+      const count = (this.#foreign?.count ?? 0) + 1;
+      const retryAt = clock.now() + backoff(count, tuning.firstDelayMs, tuning.longestDelayMs, random());
+      this.#foreign = { count, retryAt, asked: checkIns.ask(), expected: checkIns.expected };
+    } else this.#foreign = undefined;
+    this.#rest();
+    if (waited) lane.worked();
+  }
+
+  #rest(): void {
+    const { lane } = this.#around;
     const outstanding = this.#outstanding;
-    this.#outstanding = undefined;
-    this.#due = undefined;
+    this.#state = RESTING;
+    lane.leave(this);
+    lane.unstall(this, true);
+    if (outstanding?.follower) this.#around.resubscribe(outstanding.follower, outstanding.follower.inputs, []);
     outstanding?.release();
   }
 
-  /** An overdue hint gives up its place in the lane at once, though its resend may be far off. */
-  #resendTime(outstanding: Outstanding): number {
-    this.#due = { cause: "resend" };
-    if (this.#tracker.runtime.clock.now() < outstanding.earliestResendAt) return outstanding.earliestResendAt;
-    queueMicrotask(outstanding.release);
-    return outstanding.resendAt;
+  #resendAfter(firstMs: number, attempts: number): Resend {
+    const { clock, random, tuning } = this.#around.runtime;
+    const jitter = random();
+    const after = (attempt: number): number =>
+      clock.now() + backoff(attempt, firstMs, Math.max(firstMs, tuning.longestDelayMs), jitter);
+    return { earliestAt: after(1), backedOffAt: after(Math.max(1, attempts)) };
+  }
+
+  /** `read` is given if the pass is known to have run, and so the delivery to work. */
+  #stall(hint: Outstanding, { earliestAt, backedOffAt }: Resend, read?: readonly InputName[]): void {
+    const around = this.#around;
+    this.#state = { name: "stalled", hint, earliestAt, backedOffAt };
+    const follower = (hint.follower ??= { inputs: [], inputChanged: () => this.inputChanged() });
+    const inputs = [...around.childListsOf(this), ...(read ?? [])];
+    around.resubscribe(follower, follower.inputs, inputs);
+    follower.inputs = inputs;
+    // The lane may start another hint at once, which must not happen in the middle of this one's change of state.
+    queueMicrotask(hint.release);
+    if (read) return;
+    around.lane.stall(this);
+    around.checkIns.suspect();
+  }
+
+  #nextTime(now: number): number {
+    const state = this.#state;
+    switch (state.name) {
+      case "resting":
+      case "due":
+        return this.#sendTime(now);
+      case "sending":
+        return Infinity;
+      case "awaiting":
+        if (now < state.earliestAt) return state.earliestAt;
+        this.#stall(state.hint, state);
+        return this.#nextTime(now);
+      case "stalled": {
+        const { hint, earliestAt, backedOffAt } = state;
+        if (!hint.changed) return backedOffAt;
+        const allowedAt = hint.changed === "other" ? this.#guards.rateAllowsAt(this.#around.runtime) : 0;
+        return Math.min(backedOffAt, Math.max(earliestAt, allowedAt));
+      }
+    }
   }
 
   #sendTime(now: number): number {
-    const { runtime } = this.#tracker;
-    const disagreement = disagreementOf(this.#receipt, this.#tracker.viewOf(this.uid, this.#namespace, this.#self));
+    const around = this.#around;
+    const answer = this.#answer;
+    const viewed: Viewed = {
+      self: (version) => (version === 1 ? this.#selfV1 : this.#self),
+      input: (input, version) => around.inputOf(this, input, version),
+      epochs: around.checkIns,
+    };
+    const disagreement = disagreementOf(answer, viewed);
     if (!disagreement) {
       this.#settleUntil = 0;
+      this.#foreign = undefined;
       this.#guards.forgive();
     }
-    const wake = this.#receipt && this.#wakeAt <= now ? this.#receipt.wake : undefined;
+    const wakeAt = answer?.wakeAt ?? Infinity;
+    const wake = wakeAt <= now ? answer?.wake : undefined;
     const cause = disagreement?.cause === "epoch" ? (wake ?? "epoch") : (disagreement?.cause ?? wake);
-    this.#due = cause && { cause, disagreement };
-    if (!cause) return this.#wakeAt;
-    // The primary's own watch is in order with its receipt. Any other may still be behind it.
-    if (cause === "input" && !wake && now < this.#settleUntil) return Math.min(this.#settleUntil, this.#wakeAt);
-    return this.#guards.allowedAt(runtime, disagreement, this.#wakeAt, () => this.#fields());
+    this.#state = cause ? { name: "due", cause, disagreement } : RESTING;
+    if (!cause) return wakeAt;
+    // The primary's own watch is in order with a receipt on it. Any other may still be behind the receipt.
+    const mayLag = cause === "input" || (cause === "self" && answer?.home === "object");
+    if (mayLag && !wake && now < this.#settleUntil) return Math.min(this.#settleUntil, wakeAt);
+    if (cause !== "epoch") return this.#guards.allowedAt(around.runtime, disagreement, wakeAt, () => this.#fields());
+
+    // The function may have been deployed anew, and this receipt be right. Only the function can say.
+    if (around.checkIns.isAwaiting(this.#foreign?.asked)) return wakeAt;
+    const retryAt = this.#foreign?.expected === around.checkIns.expected ? this.#foreign.retryAt : 0;
+    return this.#guards.allowedAt(around.runtime, disagreement, wakeAt, () => this.#fields(), retryAt);
+  }
+
+  /**
+   * The copy is no older than the last pass if that pass's receipt came by the same watch. After a conflict or a failure
+   * the pass reads live, in case the watch is what is wrong.
+   */
+  get #mayStartFromCopy(): boolean {
+    const state = this.#state;
+    if (state.name !== "due" || (state.cause !== "new" && state.cause !== "self")) return false;
+    if (this.#inObject || this.#around.lane.delivery.namesOnly) return false;
+    return !this.#onPrimary?.failed && this.#onPrimary?.self !== UNSURE;
+  }
+
+  /** Keeps the object of the event just handled until its hint is sent, as far as the budget allows. */
+  #keepCopy(): void {
+    const { copies, tuning } = this.#around.runtime;
+    const object = this.#copy;
+    this.#copy = undefined;
+    if (!object || !this.#mayStartFromCopy || copies.bytes >= tuning.copyBytes) return;
+    const text = toJson(object);
+    if (copies.bytes + text.length > tuning.copyBytes) return;
+    copies.bytes += text.length;
+    this.#copy = text;
+  }
+
+  #dropCopy(): void {
+    if (typeof this.#copy === "string") this.#around.runtime.copies.bytes -= this.#copy.length;
+    this.#copy = undefined;
   }
 
   #fields(): LogFields {
-    return { controller: this.#tracker.controller.name, namespace: this.#namespace, name: this.#name };
+    return { controller: this.#around.controller.name, namespace: this.namespace, name: this.name };
   }
 }

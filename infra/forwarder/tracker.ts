@@ -1,12 +1,17 @@
 import { objectKey, type KubeObject } from "../../shared/kube/object.js";
+import { childList, type Briefing, type KnownChildren, type ListName } from "../../shared/protocol/briefing.js";
 import type { ControllerDescription, Source } from "../../shared/protocol/description.js";
+import type { Version } from "../../shared/protocol/fingerprint.js";
+import type { Hint } from "../../shared/protocol/hint.js";
 import { reaches } from "../../shared/protocol/permission.js";
+import type { InputName } from "../../shared/protocol/receipt.js";
 import { serves } from "../../shared/protocol/served.js";
 import { Alarms } from "./alarms.js";
+import type { CheckIns } from "./check-in.js";
 import type { Lane } from "./dispatch.js";
+import type { Ledger, ReceiptObjects } from "./receipt-objects.js";
 import type { Runtime } from "./runtime.js";
-import { Primary } from "./schedule.js";
-import type { Claims, Viewed } from "./verdict.js";
+import { Schedule, type Identity, type Sending, type Surroundings } from "./schedule.js";
 import type { KindView, Reader } from "./view.js";
 import type { Subscriber } from "./watch.js";
 
@@ -17,9 +22,10 @@ export interface TrackedKind {
   own: boolean;
 }
 
-/** One controller's primaries, and the views that their receipts refer to. */
-export class Tracker implements Subscriber {
-  readonly primaries = new Map<string, Primary>();
+/** One controller's primaries, each with its schedule, and the views that their receipts refer to. */
+export class Tracker implements Subscriber, Surroundings, Ledger {
+  readonly schedules = new Map<string, Schedule>();
+  readonly kinds = new Map<string, TrackedKind>();
   readonly alarms: Alarms;
   /** False until all of its kinds have synced: a view that is still filling would disagree with every receipt. */
   active = false;
@@ -27,9 +33,11 @@ export class Tracker implements Subscriber {
   constructor(
     readonly runtime: Runtime,
     readonly controller: ControllerDescription,
-    readonly epoch: string,
+    /** Those in which it serves primaries. `undefined` stands for all. */
+    readonly namespaces: readonly (string | undefined)[],
     readonly lane: Lane,
-    readonly kinds: ReadonlyMap<string, TrackedKind>,
+    readonly checkIns: CheckIns,
+    private readonly receiptObjects: ReceiptObjects,
   ) {
     this.alarms = new Alarms(runtime.clock);
   }
@@ -37,7 +45,12 @@ export class Tracker implements Subscriber {
   start(): void {
     if (this.runtime.signal.aborted) return;
     this.active = true;
-    for (const primary of this.primaries.values()) primary.evaluate();
+    this.receiptObjects.collectAll(this);
+    this.evaluateAll();
+  }
+
+  evaluateAll(): void {
+    for (const schedule of this.schedules.values()) schedule.evaluate();
   }
 
   stop(): void {
@@ -47,39 +60,60 @@ export class Tracker implements Subscriber {
   }
 
   put(object: KubeObject): void {
-    const key = objectKey(object.metadata);
+    const { metadata } = object;
+    const key = objectKey(metadata);
     if (!serves(this.controller, object)) return this.remove(key);
-    if (this.primaries.get(key)?.uid !== object.metadata.uid) {
+    if (this.schedules.get(key)?.uid !== metadata.uid) {
       this.remove(key);
-      this.primaries.set(key, new Primary(this, object));
+      this.schedules.set(key, new Schedule(this, metadata, this.receiptObjects.answerFor(this, metadata.uid)));
     }
-    this.primaries.get(key)?.update(object);
+    this.schedules.get(key)?.update(object);
+    this.receiptObjects.collect(this, metadata.uid);
   }
 
   remove(key: string): void {
-    this.primaries.get(key)?.drop();
-    this.primaries.delete(key);
+    const schedule = this.schedules.get(key);
+    this.schedules.delete(key);
+    schedule?.drop();
+    if (schedule) this.receiptObjects.collect(this, schedule.uid);
   }
 
   keys(): Iterable<string> {
-    return this.primaries.keys();
+    return this.schedules.keys();
   }
 
-  resubscribe(reader: Reader, old: Claims | undefined, next: Claims | undefined): void {
-    for (const input of old?.inputs ?? []) this.kinds.get(input.kind)?.view.unsubscribe(input, reader);
-    for (const input of next?.inputs ?? []) this.kinds.get(input.kind)?.view.subscribe(input, reader);
+  resubscribe(reader: Reader, old: readonly InputName[], next: readonly InputName[]): void {
+    for (const input of old) this.kinds.get(input.kind)?.view.unsubscribe(input, reader);
+    for (const input of next) this.kinds.get(input.kind)?.view.subscribe(input, reader);
   }
 
-  viewOf(uid: string, home: string | undefined, self: string): Viewed {
-    return {
-      self,
-      epoch: this.epoch,
-      input: (input) => {
-        const kind = this.kinds.get(input.kind);
-        // Or a forged receipt could learn, from whether a pass follows, what exists in another namespace.
-        if (!kind || !reaches(kind.source, home, { namespace: input.namespace })) return undefined;
-        return kind.view.current(input, kind.own ? uid : undefined);
-      },
-    };
+  inputOf(primary: Identity, input: InputName, version: Version): string | null | undefined {
+    const kind = this.kinds.get(input.kind);
+    // Without this check, a forged receipt could learn what exists in another namespace from whether a pass follows.
+    if (!kind || !reaches(kind.source, primary.namespace, { namespace: input.namespace })) return undefined;
+    return kind.view.current(input, kind.own ? primary.uid : undefined, version);
+  }
+
+  childListsOf(primary: Identity): ListName[] {
+    return [...this.kinds.values()].flatMap(({ source }) => childList(this.controller.name, source, primary) ?? []);
+  }
+
+  deliver(primary: Identity, { id, cause, copy, inputs, hasReceiptObject }: Sending): Promise<void> {
+    const { namespace, name, uid } = primary;
+    const { cluster, signal } = this.runtime;
+    const controller = this.controller.name;
+    const hint: Hint = { v: 1, id, cluster, controller, namespace, name, uid, cause, reads: 2 };
+    const install = this.receiptObjects.namespace;
+    if (install) hint.install = install;
+    if (install && hasReceiptObject) hint.receiptObject = true;
+
+    const children: KnownChildren = {};
+    const lists = this.childListsOf(primary).filter((list) => {
+      const members = this.kinds.get(list.kind)?.view.children(list, uid) ?? [];
+      children[list.kind] = members;
+      return members.length > 0;
+    });
+    const briefing: Briefing = { primary: copy, children, inputs: [...inputs, ...lists] };
+    return this.lane.delivery.send(hint, signal, briefing);
   }
 }

@@ -12,6 +12,10 @@ export interface Tuning {
   /** The first delay after a send that failed, and after a disagreement that a pass did not mend. It then doubles. */
   firstDelayMs: number;
   longestDelayMs: number;
+  /** The time between check-ins with a function that runs elsewhere. With 0 there are none. */
+  checkInMs: number;
+  /** How much JSON of primaries to keep for hints that wait. Past it, their passes read the primary. */
+  copyBytes: number;
   /** See `WatchOptions`. */
   watchMs: number;
   probeMs: number;
@@ -26,6 +30,8 @@ export const DEFAULT_TUNING: Tuning = {
   ],
   firstDelayMs: 1000,
   longestDelayMs: 15 * 60_000,
+  checkInMs: 10 * 60_000,
+  copyBytes: 16 * 1024 * 1024,
   watchMs: 60_000,
   probeMs: 5000,
 };

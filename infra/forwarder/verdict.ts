@@ -1,6 +1,7 @@
+// The forwarder's one rule. The scheduler, `rouse why` and the test kit all apply it through this file.
 import { objectKey } from "../../shared/kube/object.js";
-import { digest } from "../../shared/protocol/fingerprint.js";
-import type { Input, Receipt } from "../../shared/protocol/receipt.js";
+import { digest, type Version } from "../../shared/protocol/fingerprint.js";
+import type { InputName, Receipt } from "../../shared/protocol/receipt.js";
 
 export interface Disagreement {
   cause: "new" | "self" | "input" | "epoch";
@@ -11,32 +12,36 @@ export interface Disagreement {
 }
 
 /** The part of a receipt that can disagree with the view. */
-export type Claims = Pick<Receipt, "self" | "epoch" | "inputs">;
+export type Claims = Pick<Receipt, "v" | "self" | "epoch" | "inputs">;
 
+/** What is so now. Fingerprints are asked for in the version of the receipt that they are compared with. */
 export interface Viewed {
-  self: string;
-  epoch: string;
+  self(version: Version): string;
   /** `undefined` for a kind that is not watched, as in a receipt from other code. */
-  input(input: Input): string | null | undefined;
+  input(input: InputName, version: Version): string | null | undefined;
+  epochs: { readonly expected: string; accepts(epoch: string): boolean };
 }
 
-export function describeInput(input: Input): string {
+export function describeInput(input: InputName): string {
   if ("name" in input) return `${input.kind} ${objectKey(input)}`;
   return `${input.kind} list${input.namespace && ` in ${input.namespace}`}${input.selector && ` with ${input.selector}`}`;
 }
 
-/** The forwarder's one rule, less the clock: how a receipt differs from the view and the epoch, if it does. */
+/** Finds how a receipt differs from the view and the epoch. Timers are checked by the caller. */
 export function disagreementOf(receipt: Claims | undefined, view: Viewed): Disagreement | undefined {
   if (!receipt) return { cause: "new", subject: "no readable receipt", signature: "new" };
   const found: [Disagreement["cause"], string, unknown][] = [];
-  if (receipt.self !== view.self) found.push(["self", "the primary", view.self]);
-  let foreign = receipt.epoch !== view.epoch;
+  const self = view.self(receipt.v);
+  if (receipt.self !== self) found.push(["self", "the primary", self]);
+  let unwatched: InputName | undefined;
   for (const input of receipt.inputs) {
-    const current = view.input(input);
-    if (current === undefined) foreign = true;
+    const current = view.input(input, receipt.v);
+    if (current === undefined) unwatched ??= input;
     else if (current !== input.fingerprint) found.push(["input", describeInput(input), current]);
   }
-  if (foreign) found.push(["epoch", `epoch ${receipt.epoch}, expected ${view.epoch}`, receipt.epoch]);
+  if (!view.epochs.accepts(receipt.epoch))
+    found.push(["epoch", `epoch ${receipt.epoch}, expected ${view.epochs.expected}`, receipt.epoch]);
+  else if (unwatched) found.push(["epoch", `${describeInput(unwatched)}, which is not watched`, receipt.epoch]);
   const [first] = found;
   return first && { cause: first[0], subject: first[1], signature: digest(JSON.stringify(found)) };
 }

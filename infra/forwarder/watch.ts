@@ -1,5 +1,5 @@
 import { objectKey, type KubeObject } from "../../shared/kube/object.js";
-import { resourceName, type Selection } from "../../shared/kube/transport.js";
+import { resourceName, type Resource, type Selection } from "../../shared/kube/transport.js";
 import { listAndWatch, type WatchSink } from "../../shared/kube/watch.js";
 import type { Source } from "../../shared/protocol/description.js";
 import { needsOnlyMetadata } from "../../shared/protocol/fingerprint.js";
@@ -28,8 +28,15 @@ export class Feed {
   readonly synced: Promise<void>;
   /** When the server was last heard from; `undefined` before the first list. */
   progressAt: number | undefined;
+  /** The kind is installed, and the forwarder may watch it. */
+  available = false;
 
-  constructor(runtime: Runtime, selection: Selection) {
+  constructor(
+    runtime: Runtime,
+    selection: Selection,
+    /** It is one of Rouse's own kinds, for which an older install has no CRD or RBAC. The forwarder works without it. */
+    readonly optional = false,
+  ) {
     this.#runtime = runtime;
     this.#selection = { ...selection, metadataOnly: true };
     let markSynced = (): void => {};
@@ -42,7 +49,7 @@ export class Feed {
     return resourceName(resource) + (namespace ? ` in ${namespace}` : "");
   }
 
-  add(source: Source, subscriber: Subscriber): void {
+  add(source: Pick<Source, "builtin" | "fields">, subscriber: Subscriber): void {
     this.#selection.metadataOnly &&= needsOnlyMetadata(source);
     this.#subscribers.add(subscriber);
   }
@@ -71,12 +78,16 @@ export class Feed {
       });
     }
     if (installed && this.progressAt !== undefined) counters.relists++;
-    this.#installed = installed;
+    this.#installed = this.available = installed;
     this.#markSynced();
   }
 
   #failed(cause: string, code: number): void {
     const { clock, log, signal } = this.#runtime;
+    if (this.optional && code === 403) {
+      this.available = false;
+      this.#markSynced();
+    }
     if (signal.aborted || (cause === this.#complaint.cause && clock.now() - this.#complaint.at < COMPLAIN_EVERY_MS))
       return;
     this.#complaint = { cause, at: clock.now() };
@@ -95,6 +106,13 @@ export class Feeds {
 
   get all(): Feed[] {
     return [...this.#feeds.values()];
+  }
+
+  subscribeOptional(resource: Resource, namespace: string, subscriber: Subscriber): Feed {
+    const feed = new Feed(this.#runtime, { resource, namespace }, true);
+    this.#feeds.set(canonicalJson([resource, namespace]), feed);
+    feed.add({ builtin: false }, subscriber);
+    return feed;
   }
 
   /** Call before any feed runs. `undefined` stands for every namespace. */

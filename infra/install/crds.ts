@@ -5,6 +5,7 @@ import type { Call, Resource, Transport } from "../../shared/kube/transport.js";
 import type { HostedFunction } from "../../shared/pass/hosted.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
 import { crdFor, type CustomResourceDefinition } from "../../shared/schema/crd.js";
+import { OWN_CRDS } from "./own-crds.js";
 
 export const CRDS: Resource = { group: "apiextensions.k8s.io", version: "v1", plural: "customresourcedefinitions" };
 
@@ -18,6 +19,7 @@ export const NEVER_PRUNE = {
   "helm.sh/resource-policy": "keep",
 };
 
+/** The functions' CRDs, and then the two of Rouse's own. */
 export function crdsOf(functions: readonly Pick<HostedFunction, "resources">[]): CustomResourceDefinition[] {
   const unique = new Map<string, CustomResourceDefinition>();
   for (const crd of functions.flatMap(({ resources }) => resources.map(crdFor))) {
@@ -26,9 +28,8 @@ export function crdsOf(functions: readonly Pick<HostedFunction, "resources">[]):
       throw new Error(`the resource ${name} is defined twice, and differently; define it once and import it`);
     unique.set(name, crd);
   }
-  return [...unique.values()]
-    .map((crd) => ({ ...crd, metadata: { ...crd.metadata, annotations: NEVER_PRUNE } }))
-    .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+  const sorted = [...unique.values()].sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+  return [...sorted, ...OWN_CRDS].map((crd) => ({ ...crd, metadata: { ...crd.metadata, annotations: NEVER_PRUNE } }));
 }
 
 export async function untilServed(transport: Transport, resource: Resource): Promise<void> {

@@ -1,7 +1,7 @@
 import { NEVER_PRUNE } from "./crds.js";
 import { deploymentFor } from "./deployment.js";
 import { INSTALL, type DeliveryName } from "./names.js";
-import { electionGrant, grantsFor, rbacManifests, type Identity } from "./rbac.js";
+import { electionGrant, grantsFor, rbacManifests, recordsGrant, type Identity } from "./rbac.js";
 import { recordData } from "./record.js";
 import type { Install, Manifest, Values } from "./shape.js";
 
@@ -33,8 +33,10 @@ function rbacFor({ namespace, delivery, descriptions, served, ...install }: Inst
     ...outsiders("Group", install.functionGroups),
   ];
   // Named after the namespace, so that two installs do not share a ClusterRole.
-  const role = (identity: Identity, subjects: object[]): Manifest[] =>
-    rbacManifests(`${namespace}:rouse-${identity}`, grantsFor(descriptions, [identity], served), subjects);
+  const role = (identity: Identity, subjects: object[]): Manifest[] => [
+    ...rbacManifests(`${namespace}:rouse-${identity}`, grantsFor(descriptions, [identity], served), subjects),
+    ...rbacManifests(`${namespace}:rouse-${identity}-records`, [recordsGrant(identity, namespace)], subjects),
+  ];
   return [
     ...rbacManifests(`${namespace}:rouse-election`, [electionGrant(namespace)], forwarder),
     ...role("forwarder", forwarder),

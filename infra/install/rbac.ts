@@ -1,3 +1,5 @@
+import type { Resource } from "../../shared/kube/transport.js";
+import { CHECK_INS } from "../../shared/protocol/check-in.js";
 import type {
   ControllerDescription,
   FunctionDescription,
@@ -6,6 +8,7 @@ import type {
   Verb,
 } from "../../shared/protocol/description.js";
 import { namespacesOf } from "../../shared/protocol/permission.js";
+import { RECEIPTS } from "../../shared/protocol/receipt-homes.js";
 import { INSTALL } from "./names.js";
 
 /** The forwarder watches, and the function does all else. With `local` and `relay` one account is both. */
@@ -94,6 +97,20 @@ export function grantsFor(
     namespace: namespace || undefined,
     rules: [...rules].sort(byKey).map(([, rule]) => rule),
   }));
+}
+
+/** What an identity needs for Receipt and CheckIn objects. Rouse works without it, as under an older install. */
+export function recordsGrant(identity: Identity, namespace: string): Grant {
+  const rule = ({ group, plural }: Resource, ...verbs: string[]): PolicyRule => ({
+    apiGroups: [group],
+    resources: [plural],
+    verbs,
+  });
+  const rules =
+    identity === "forwarder"
+      ? [rule(CHECK_INS, "create", "list", "patch", "watch"), rule(RECEIPTS, "delete", "list", "watch")]
+      : [rule(CHECK_INS, "create", "patch"), rule(RECEIPTS, "create", "get", "patch")];
+  return { namespace, rules };
 }
 
 /** What `--leader-elect` needs in the install's namespace. */

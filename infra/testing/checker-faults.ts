@@ -3,7 +3,7 @@ import type { Delivery } from "../../shared/delivery/delivery.js";
 import { describeCall, noAnswer } from "../../shared/kube/errors.js";
 import { isKubeObject } from "../../shared/kube/object.js";
 import { succeeded, type Call, type Reply } from "../../shared/kube/transport.js";
-import type { Outcome } from "../../shared/pass/commit.js";
+import type { Outcome } from "../../shared/pass/decision.js";
 import type { HostedFunction } from "../../shared/pass/hosted.js";
 import { runPass, type RunOptions } from "../../shared/pass/run.js";
 import type { Hint } from "../../shared/protocol/hint.js";

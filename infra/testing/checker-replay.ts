@@ -1,8 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { describeCall, noAnswer } from "../../shared/kube/errors.js";
 import type { Call, Reply } from "../../shared/kube/transport.js";
-import type { PassHost, PassInput } from "../../shared/pass/attempt.js";
-import type { Decision } from "../../shared/pass/commit.js";
+import type { Decision, PassHost, PassInput } from "../../shared/pass/decision.js";
 import type { HostedFunction } from "../../shared/pass/hosted.js";
 import { canonicalJson } from "../../shared/runtime/json.js";
 import { silentLog } from "../../shared/runtime/log.js";

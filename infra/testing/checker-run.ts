@@ -3,7 +3,7 @@ import { bodyOf } from "../../shared/kube/errors.js";
 import type { KubeObject } from "../../shared/kube/object.js";
 import { apiVersionOf, resourceName, type Call } from "../../shared/kube/transport.js";
 import type { FunctionDescription, Source } from "../../shared/protocol/description.js";
-import { receiptOf } from "../../shared/protocol/receipt.js";
+import { receiptOf } from "../../shared/protocol/receipt-homes.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
 import { messageOf } from "../../shared/runtime/text.js";
 import { FaultyDelivery } from "./checker-faults.js";

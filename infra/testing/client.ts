@@ -3,6 +3,8 @@ import type { AnyKind, Live, ManifestMetadata } from "../../shared/kube/kind.js"
 import type { Labels } from "../../shared/kube/object.js";
 import { formatSelector } from "../../shared/kube/selector.js";
 import type { Call, Resource, Transport } from "../../shared/kube/transport.js";
+import { withoutStatusReceipts } from "../../shared/protocol/fingerprint.js";
+import { isRecord } from "../../shared/runtime/json.js";
 import { eventually } from "./eventually.js";
 
 interface Where {
@@ -22,6 +24,19 @@ interface WriteOptions extends Where {
 
 /** Unchecked beyond its name, so that a test can hand the cluster something invalid. */
 type Draft = { metadata: ManifestMetadata & Record<string, unknown> } & Record<string, unknown>;
+
+/**
+ * Receipts are Rouse's own record, and change with every pass. They are made non-enumerable, so that a test which
+ * compares a whole status, or copies it, does not meet them.
+ */
+function withReceiptsHidden<T>(body: T): T {
+  const objects: unknown[] = isRecord(body) && Array.isArray(body.items) ? body.items : [body];
+  for (const object of objects.filter(isRecord)) {
+    if (withoutStatusReceipts(object) !== object)
+      Object.defineProperty(object.status, "receipts", { enumerable: false });
+  }
+  return body;
+}
 
 /** Acts on the cluster as its administrator. Namespaced kinds are in `namespace` unless told otherwise. */
 export class TestClient {
@@ -68,7 +83,7 @@ export class TestClient {
   async find<K extends AnyKind>(kind: K, name: string, where: Where = {}): Promise<Live<K> | undefined> {
     const call: Call = { verb: "get", ...this.#at(kind, where), name };
     const reply = await this.admin.call(call);
-    return reply.code === 404 ? undefined : bodyOf<Live<K>>(call, reply);
+    return reply.code === 404 ? undefined : withReceiptsHidden(bodyOf<Live<K>>(call, reply));
   }
 
   /** Throws if it is absent. */
@@ -132,6 +147,6 @@ export class TestClient {
   }
 
   async #send<T>(call: Call): Promise<T> {
-    return bodyOf<T>(call, await this.admin.call(call));
+    return withReceiptsHidden(bodyOf<T>(call, await this.admin.call(call)));
   }
 }

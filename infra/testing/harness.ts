@@ -1,19 +1,22 @@
 import { randomBytes } from "node:crypto";
 import type { Controller } from "../../shared/author/controller.js";
+import type { Delivery } from "../../shared/delivery/delivery.js";
 import { Namespace } from "../../shared/kube/builtin-kinds.js";
 import { bodyOf } from "../../shared/kube/errors.js";
 import type { KubeObject } from "../../shared/kube/object.js";
 import type { Call, Connection, Reply, Transport } from "../../shared/kube/transport.js";
 import { hostFunction, type HostedFunction } from "../../shared/pass/hosted.js";
+import { CHECK_INS } from "../../shared/protocol/check-in.js";
 import type { Hint } from "../../shared/protocol/hint.js";
-import { namespacesOf, selectionOf } from "../../shared/protocol/permission.js";
+import { namespacesOf, sameResource, selectionOf } from "../../shared/protocol/permission.js";
+import { receiptObjectName } from "../../shared/protocol/receipt-homes.js";
 import { systemClock } from "../../shared/runtime/clock.js";
 import { logTo, type LogFields, type LogLevel } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
-import { audit } from "../forwarder/audit.js";
+import { audit, listReceiptObjects } from "../forwarder/audit.js";
 import { startForwarder, type Forwarder, type ForwarderStats } from "../forwarder/forwarder.js";
 import type { Tuning } from "../forwarder/tuning.js";
-import { grantsFor, type Grant, type Identity } from "../install/rbac.js";
+import { grantsFor, recordsGrant, type Grant, type Identity } from "../install/rbac.js";
 import { TestClient } from "./client.js";
 import { connectAs, createAccount, grantTo, installCrdsOf, type ClusterAddress } from "./cluster.js";
 import { eventually } from "./eventually.js";
@@ -54,8 +57,13 @@ const TEST_TUNING: Partial<Tuning> = { settleMs: 100, probeMs: 500, rateLimits: 
 
 const IDENTITIES = ["forwarder", "function"] as const;
 
-const grantsOf = (fn: HostedFunction, identity: Identity, options: HarnessOptions, namespace: string): Grant[] =>
-  grantsFor([fn.description], [identity], options.clusterWide ? [] : [namespace]);
+/** The harness's namespace is also the install's. */
+function grantsOf(fn: HostedFunction, identity: Identity, options: HarnessOptions, namespace: string): Grant[] {
+  const grants = grantsFor([fn.description], [identity], options.clusterWide ? [] : [namespace]);
+  const own = grants.find((grant) => grant.namespace === namespace);
+  const rules = [...(own?.rules ?? []), ...recordsGrant(identity, namespace).rules];
+  return [...grants.filter((grant) => grant !== own), { namespace, rules }];
+}
 
 /** A forwarder and a function, running under their generated RBAC in a namespace of their own. */
 export class Harness extends TestClient {
@@ -117,7 +125,8 @@ export class Harness extends TestClient {
     const transport: Transport = {
       call: (call, signal) => {
         const proceed = (): Promise<Reply> => this.#connections.function.call(call, signal);
-        if (signal?.aborted) return proceed();
+        // The answer to a check-in is no call of a pass.
+        if (signal?.aborted || ("resource" in call && sameResource(call.resource, CHECK_INS))) return proceed();
         this.calls.push(call);
         return this.intercept ? this.intercept(call, proceed) : proceed();
       },
@@ -125,15 +134,16 @@ export class Harness extends TestClient {
     // Moving the clock brings wake-ups nearer, but does not use up the time of a pass under way.
     const clock = { now: () => this.clock.now(), after: systemClock.after };
     const wiring = await wire(this.#fn, "test", { transport, settings, log, clock, timeoutMs });
-    const send = (hint: Hint, signal: AbortSignal): Promise<void> => {
+    const send: Delivery["send"] = (hint, signal, briefing) => {
       this.hints.push(hint);
-      return wiring.delivery.send(hint, signal);
+      return wiring.delivery.send(hint, signal, briefing);
     };
     const forwarder = startForwarder({
       cluster: "test",
       connection: this.#connections.forwarder,
       functions: [{ description: this.#fn.description, delivery: { ...wiring.delivery, send } }],
       namespaces: [this.namespace],
+      installNamespace: this.namespace,
       clock: this.clock,
       tuning: { ...TEST_TUNING, ...tuning },
       log,
@@ -200,13 +210,21 @@ export class Harness extends TestClient {
   }
 
   async #checkReceipts(): Promise<void> {
-    const { controllers, epoch } = this.#fn.description;
+    const { controllers } = this.#fn.description;
+    const epoch = await this.#fn.epochOf(this.settings);
+    const receiptObjects = await listReceiptObjects(this.admin, this.namespace);
     for (const controller of controllers) {
       for (const namespace of namespacesOf(controller, controller.primary, [this.namespace])) {
         const call: Call = { verb: "list", ...selectionOf(controller.primary, namespace) };
         const reply = await this.admin.call(call);
         for (const primary of reply.code === 404 ? [] : bodyOf<{ items: KubeObject[] }>(call, reply).items) {
-          const { disagreement } = await audit(this.admin, controller, epoch, primary);
+          const { disagreement } = await audit(
+            this.admin,
+            controller,
+            epoch,
+            primary,
+            receiptObjects.get(receiptObjectName(controller.name, primary.metadata.uid)),
+          );
           if (disagreement)
             throw new Error(`${primary.kind} ${primary.metadata.name} awaits a pass over ${disagreement.subject}`);
         }

@@ -1,6 +1,6 @@
 import type { Controller } from "../../shared/author/controller.js";
 import { outcomeOf, relive } from "../../shared/delivery/relay/steps.js";
-import type { PassHost } from "../../shared/pass/attempt.js";
+import type { PassHost } from "../../shared/pass/decision.js";
 import { hostFunction, type HostedFunction } from "../../shared/pass/hosted.js";
 import { runPass } from "../../shared/pass/run.js";
 import { asJson } from "../../shared/runtime/json.js";

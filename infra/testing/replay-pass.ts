@@ -6,8 +6,9 @@ import { describeCall, noAnswer } from "../../shared/kube/errors.js";
 import { statusOf } from "../../shared/kube/object.js";
 import type { Call } from "../../shared/kube/transport.js";
 import { hostFunction } from "../../shared/pass/hosted.js";
+import { withoutStatusReceipts } from "../../shared/protocol/fingerprint.js";
 import { APPLIED_ANNOTATION } from "../../shared/protocol/identity.js";
-import { asJson, isRecord } from "../../shared/runtime/json.js";
+import { asJson, isRecord, withMergePatch } from "../../shared/runtime/json.js";
 import { silentLog } from "../../shared/runtime/log.js";
 import { hintFor, parseTranscript, type TranscriptEntry } from "./transcript.js";
 
@@ -40,14 +41,6 @@ function differences(a: unknown, b: unknown, path: string[] = []): string[] {
   return Object.keys({ ...a, ...b }).flatMap((key) => differences(a[key], b[key], [...path, key]));
 }
 
-function patched(stored: Record<string, unknown>, patch: object = {}): Record<string, unknown> {
-  const changes = Object.entries(patch).map(([key, value]: [string, unknown]) => {
-    const old = stored[key];
-    return [key, isRecord(value) ? patched(isRecord(old) ? old : {}, value) : (value ?? undefined)];
-  });
-  return asJson({ ...stored, ...Object.fromEntries(changes) });
-}
-
 /**
  * Runs one pass with no cluster: each call and step is answered from a transcript that `recordPass` made, and that may
  * have been edited since. Rejects if the pass asks for anything else, even if the controller catches the error.
@@ -60,7 +53,7 @@ export async function replayPass(
   const { primary, entries, cluster, now, seed, ...recorded } = parseTranscript(structuredClone(transcript));
   if (recorded.controller !== controller.name)
     throw new Error(`the transcript is of the controller ${recorded.controller}, not ${controller.name}`);
-  const stored = asJson(statusOf(primary));
+  const stored = asJson(statusOf(withoutStatusReceipts(primary)));
   const asked: Pick<ReplayedPass, "writes" | "steps"> = { writes: [], steps: [] };
   const strayed = new AbortController();
 
@@ -98,7 +91,7 @@ export async function replayPass(
   strayed.signal.throwIfAborted();
 
   const closing = decision.next === "close" ? decision : undefined;
-  const status = patched(stored, closing?.status);
+  const status = withMergePatch(stored, closing?.status);
   return {
     ...asked,
     status: { ...status, conditions: storedConditions(status) },

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { Pod, Service, StatefulSet } from "../../shared/kube/builtin-kinds.js";
 import type { Condition } from "../../shared/kube/conditions.js";
 import { defineKind } from "../../shared/kube/kind.js";
-import { receiptOf } from "../../shared/protocol/receipt.js";
+import { receiptOf } from "../../shared/protocol/receipt-homes.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
 import { conditionOf } from "../testing/condition.js";
 import { eventually } from "../testing/eventually.js";

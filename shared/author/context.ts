@@ -30,6 +30,11 @@ export interface EnsureOptions<Child = KubeObject> {
 export interface ApplyOptions<Child = KubeObject> extends EnsureOptions<Child> {
   /** Paths that keep their live value (or absence) once the object exists. Leaving a field out would reset it. */
   preserve?: readonly string[];
+  /**
+   * The manifest depends on the child's status, as this pass read it. If that status changes before the write, the pass
+   * starts again. Without this, the write goes through and another pass follows.
+   */
+  restsOnStatus?: boolean;
 }
 
 export type MergePatch<T> = T extends readonly unknown[]
@@ -77,14 +82,15 @@ export interface Context<
   Config = unknown,
   Owned extends AnyKind = AnyKind,
 > {
-  /** Reads one object, live. `undefined` if it is absent, or its kind is not installed. */
+  /** Reads one object, as it is at some time during this pass. `undefined` if it is absent, or its kind is not installed. */
   get<K extends Declared>(kind: K, name: string, options?: InNamespace): Promise<Live<K> | undefined>;
-  /** Lists, live and sorted by name. The API server scans the namespace for labels, so prefer `get`. */
+  /** Lists, sorted by name. The API server scans the namespace for labels, so prefer `get`. */
   list<K extends Declared>(kind: K, options?: ListOptions): Promise<Live<K>[]>;
 
   /**
    * Makes a child match the manifest by server-side apply, and returns the live object. The write is guarded by the
-   * version that this pass last read, and skipped when it provably changes nothing or the child is terminating.
+   * version that this pass last saw, though a change to the child's status alone does not stop it. It is skipped when it
+   * provably changes nothing or the child is terminating.
    * Throws if the object exists and belongs to someone else.
    */
   apply<M extends Manifest<Owned>>(manifest: M, options?: ApplyOptions<Written<M>>): Promise<Written<M>>;
@@ -131,9 +137,15 @@ export interface Context<
    */
   step<T>(name: string, effect: () => T | Promise<T>): Promise<T>;
 
-  /** Starts as the stored status. It is written when the pass ends, after a failure too. */
+  /**
+   * Starts as the stored status. Changes are written when the pass ends, after a failure too. Deleting a field that
+   * another writer set has no effect.
+   */
   readonly status: StatusOf<Primary>;
-  /** Sets a condition. One that a completed pass does not set is removed. `Ready` is derived from the rest unless set. */
+  /**
+   * Sets a condition. One of this controller's that a completed pass does not set is removed, and other writers' are
+   * left alone. `Ready` is derived from this controller's conditions unless it is set.
+   */
   condition(type: string, status: boolean | "Unknown", reason?: string, message?: string): void;
   /** Sets a condition to False, and marks the pass as waiting. It is no failure: what was read wakes the next pass. */
   wait(type: string, reason: string, message: string): Waiting;

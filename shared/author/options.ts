@@ -42,7 +42,15 @@ export interface ControllerOptions<
   rules?: readonly PolicyRule[];
   /** Settings and secrets for `ctx.config`, read from the function's environment variables of the same names. */
   config?: z.ZodType<Config>;
-  /** Field managers of an operator that this one replaces. Needed only for objects that it gave no owner reference. */
+  /**
+   * Conditions that count towards `Ready` in another way than usual, which is that each must be true. One that is
+   * `bad-when-true`, such as `Degraded`, must be false. One that is `informational` does not count.
+   */
+  conditions?: Readonly<Record<string, "bad-when-true" | "informational">>;
+  /**
+   * Field managers of an operator that this one replaces. The conditions and status fields that they left are this
+   * controller's to remove, and so are their fields in a child to which they gave no owner reference.
+   */
   replaces?: readonly string[];
   /** The longest time between passes when nothing changes: 10 hours unless given. */
   resyncMs?: number;

@@ -102,3 +102,6 @@ export function apiVersionOf({ group, version }: Pick<Resource, "group" | "versi
 export function resourceName({ group, plural }: Resource): string {
   return group ? `${plural}.${group}` : plural;
 }
+
+/** No stored object has this version, so an apply that carries it can create but cannot overwrite. */
+export const ONLY_IF_ABSENT = "1";

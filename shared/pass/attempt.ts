@@ -1,39 +1,19 @@
 import type { Controller } from "../author/controller.js";
 import { misuse } from "../author/errors.js";
-import { ApiError } from "../kube/errors.js";
+import { ApiError, bodyOf } from "../kube/errors.js";
 import { objectKey, outlivesWrite, type KubeObject } from "../kube/object.js";
 import { apiVersionOf, succeeded, type Call, type Reply, type Transport } from "../kube/transport.js";
+import type { KnownChildren } from "../protocol/briefing.js";
 import type { Source } from "../protocol/description.js";
-import type { Hint } from "../protocol/hint.js";
+import { fingerprint, type Version } from "../protocol/fingerprint.js";
+import { versionFor } from "../protocol/hint.js";
 import { managerOf } from "../protocol/identity.js";
 import { reaches, refusalOf, sameResource, type Place } from "../protocol/permission.js";
-import type { Log } from "../runtime/log.js";
 import type { ConditionDraft } from "./conditions.js";
+import type { PassHost, PassInput } from "./decision.js";
 import type { EventDraft } from "./events.js";
+import { PrefetchedReads } from "./prefetch.js";
 import { Recorder } from "./recorder.js";
-
-/** All that one attempt at a pass depends on, besides its reads and steps. It is plain data. */
-export interface PassInput {
-  hint: Hint;
-  primary: KubeObject;
-  /** No restart may be asked for. */
-  last: boolean;
-  now: number;
-  /** Secret: generated passwords derive from it. */
-  seed: string;
-}
-
-/** What the host lends a pass. */
-export interface PassHost {
-  transport: Transport;
-  /** Where `ctx.config` is parsed from. */
-  settings: Readonly<Record<string, string | undefined>>;
-  log: Log;
-  /** Aborts when the controller's code must stop, in time for the pass to be answered. */
-  signal: AbortSignal;
-  /** Runs an outside effect, or stands in for it. The effect's result is JSON. Without this, it is simply run. */
-  step?: (name: string, effect: () => Promise<unknown>) => Promise<unknown>;
-}
 
 export interface Target {
   source: Source;
@@ -64,13 +44,24 @@ export class Attempt {
   hadOutsideEffect = false;
   /** Set even if the controller catches the error. */
   conflict: ApiError | undefined;
+  /** Of the receipt that it will leave. */
+  readonly version: Version;
+  prefetched: PrefetchedReads;
+  /** The children in the forwarder's view. */
+  known: KnownChildren | undefined;
+  /** Settles once the primary is known to have been current at some time during this attempt. */
+  #confirmed: Promise<void> | undefined;
 
   constructor(
     readonly controller: Controller,
     readonly input: PassInput,
     readonly host: PassHost,
   ) {
-    this.recorder = new Recorder(input.primary.metadata.uid);
+    this.version = versionFor(input.hint);
+    this.recorder = new Recorder(input.primary.metadata.uid, this.version);
+    this.prefetched = new PrefetchedReads(input.prefetched);
+    this.known = input.children;
+    if (!input.fromWatch) this.#confirmed = Promise.resolve();
     this.namespace = input.primary.metadata.namespace;
     this.manager = managerOf(controller.name);
     this.primary = input.primary;
@@ -85,7 +76,37 @@ export class Attempt {
     },
   };
 
-  /** Makes a guarded write. A 409, or a 404 for what was just read, means that the pass saw a state that has passed. */
+  /** From here on, everything is read live. */
+  forgetBriefing(): void {
+    this.prefetched = new PrefetchedReads();
+    this.known = undefined;
+  }
+
+  /** Call this before what cannot be undone. If the primary came from the watch, it is checked, once. */
+  confirmPrimary(): Promise<void> {
+    return (this.#confirmed ??= this.checkPrimary());
+  }
+
+  /** Reads the primary live, and ends the attempt with a conflict unless it is still what the controller was given. */
+  async checkPrimary(): Promise<void> {
+    const { primary: source } = this.controller.description;
+    const call: Call = { verb: "get", resource: source.resource, ...this.primaryPlace };
+    const before = this.primary;
+    const reply = await this.transport.call(call);
+    const live = reply.code === 404 ? undefined : bodyOf<KubeObject>(call, reply);
+    const [now, ...known] = [live, before, this.primary].map((each) => each && fingerprint(source, each));
+    if (known.includes(now)) return;
+    const message = "the object changed after this pass read it";
+    throw this.refused(call, { code: 409, body: { reason: "Conflict", message } });
+  }
+
+  /** Notes a write to the primary that was guarded by its version, and so confirmed it. */
+  wrotePrimary(result: KubeObject | undefined): void {
+    this.primary = result;
+    this.#confirmed ??= Promise.resolve();
+  }
+
+  /** Makes a guarded write. A 409, or a 404 for what was just read, means that the object changed after this pass read it. */
   async write(call: Call): Promise<KubeObject> {
     const reply = await this.transport.call(call);
     if (!succeeded(reply)) throw this.refused(call, reply);
@@ -107,6 +128,7 @@ export class Attempt {
         other !== source && sameResource(other.resource, source.resource) && reaches(other, this.namespace, target),
     );
     this.recorder.wrote(source, others, { namespace, name }, object);
+    this.prefetched.outdate(source.resource, target);
     this.remember(target, object);
   }
 

@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { KubeObject } from "../kube/object.js";
-import { RECEIPT_PREFIX } from "../protocol/fingerprint.js";
+import { RECEIPT_PREFIX, withoutStatusReceipts } from "../protocol/fingerprint.js";
 import { canonicalJson, isRecord } from "../runtime/json.js";
 import { isCustomResource } from "../schema/resource.js";
 
@@ -28,7 +28,8 @@ export function specOf(object: KubeObject): unknown {
  * the schema's defaults if `kind` has a schema that the spec meets.
  */
 export function authorCopy(object: KubeObject, kind?: object): KubeObject {
-  const copy = copyOf(object);
+  const copy = copyOf(withoutStatusReceipts(object));
+  if ("status" in copy && copy.status === undefined) delete copy.status;
   if (copy.metadata.annotations) copy.metadata.annotations = withoutReceipts(copy.metadata.annotations);
   const parsed = kind && isCustomResource(kind) ? kind.definition.spec.safeParse(specOf(copy)) : undefined;
   return parsed?.success ? Object.assign(copy, { spec: parsed.data }) : copy;

@@ -1,13 +1,23 @@
-import type { ApplyOptions, EnsureOptions, InNamespace } from "../author/context.js";
+import type { ApplyOptions, EnsureOptions } from "../author/context.js";
 import { misuse } from "../author/errors.js";
 import type { AnyKind, Manifest } from "../kube/kind.js";
-import { isControlledBy, type KubeObject, type Labels } from "../kube/object.js";
+import { isControlledBy, type KubeObject } from "../kube/object.js";
 import { hasLabels } from "../kube/selector.js";
+import { succeeded, type Call } from "../kube/transport.js";
 import { APPLIED_ANNOTATION } from "../protocol/identity.js";
 import { parsePath, readPath, withPath } from "../runtime/json-path.js";
 import { asJson, isRecord } from "../runtime/json.js";
 import { targetKey, type Attempt, type Target } from "./attempt.js";
 import { authorCopy, withoutReceipts } from "./author-copy.js";
+import {
+  ABSENT,
+  applyCall,
+  applyToBusyChild,
+  guardFromView,
+  ifOnlyStatusMoved,
+  withoutKeptOwner,
+  writeUnread,
+} from "./child-guards.js";
 import {
   bearsIdentity,
   identityLabels,
@@ -17,15 +27,15 @@ import {
   takenOverFields,
   withoutIdentity,
 } from "./ownership.js";
-import { getTracked, listTracked } from "./reads.js";
+import { getTracked } from "./reads.js";
 import { resolve, resolveAll } from "./resolve.js";
 import { isSecret, manifestDigest, provablyUnchanged, type Body } from "./unchanged.js";
-import { deleteTarget, patchTarget } from "./writes.js";
+import { patchTarget } from "./writes.js";
 
 type AnyManifest = Manifest<AnyKind>;
 
-/** No stored object has this version, so an apply that carries it can create but cannot overwrite. */
-const ONLY_IF_ABSENT = "1";
+/** After this many conflicts with a child's status, the write goes without a version. */
+const GUARDED_TRIES = 2;
 
 function targetOf(attempt: Attempt, manifest: AnyManifest, { retain }: EnsureOptions): Target {
   const { name = "", namespace, labels } = manifest.metadata;
@@ -43,8 +53,8 @@ function targetOf(attempt: Attempt, manifest: AnyManifest, { retain }: EnsureOpt
 /** The version that the controller last saw, since that is what its manifest may rest on. */
 async function lastRead(attempt: Attempt, target: Target): Promise<KubeObject | undefined> {
   const key = targetKey(target);
-  attempt.kept.add(key);
-  if (!attempt.children.has(key)) return getTracked(attempt, target);
+  // A prefetched version will always do here, since the write is guarded by it.
+  if (!attempt.children.has(key)) return getTracked(attempt, target, true);
   const live = attempt.children.get(key);
   attempt.recorder.read(target.source, { namespace: target.namespace ?? "", name: target.name }, live);
   return live;
@@ -79,6 +89,12 @@ function preserving(manifest: AnyManifest, live: KubeObject, paths: readonly str
   return merged as AnyManifest; // Each value came from the same place in an object of the same kind.
 }
 
+/** Call this before taking an object that the primary does not control. */
+async function beforeAdopting(attempt: Attempt, { retain }: EnsureOptions): Promise<void> {
+  // The object may have no owner because its primary has just been deleted with `--cascade=orphan`.
+  await (attempt.version === 1 || retain ? attempt.confirmPrimary() : attempt.checkPrimary());
+}
+
 export async function applyChild(
   attempt: Attempt,
   given: AnyManifest,
@@ -86,28 +102,47 @@ export async function applyChild(
 ): Promise<KubeObject> {
   const manifest = withEncodedData(asJson(given));
   const target = targetOf(attempt, manifest, options);
+  const shown = attempt.children.has(targetKey(target));
+  attempt.kept.add(targetKey(target));
+
+  const guard = options.preserve?.length ? undefined : guardFromView(attempt, target, options);
+  if (guard) {
+    const body = bodyFor(attempt, target, manifest, options);
+    // If the manifest is the one last applied, only a read can tell whether someone has changed the child since.
+    const changed = guard.applied !== manifestDigest(body);
+    const applied = changed && (await writeUnread(attempt, target, guard, applyCall(attempt, target, body, guard)));
+    if (applied) return authorCopy(applied);
+  }
+
   let live = await lastRead(attempt, target);
-  if (live && !isOurs(attempt, live, options.adopt)) throw notOurs(live, target.source.labels);
-  if (live?.metadata.deletionTimestamp) return authorCopy(live);
+  for (let tries = 1; ; tries++) {
+    if (live && !isOurs(attempt, live, options.adopt)) throw notOurs(live, target.source.labels);
+    if (live?.metadata.deletionTimestamp) return authorCopy(live);
+    const body = bodyFor(
+      attempt,
+      target,
+      live ? preserving(manifest, live, options.preserve ?? []) : manifest,
+      options,
+    );
+    if (live && provablyUnchanged(body, live, attempt.manager)) return authorCopy(live);
+    if (live && tries > GUARDED_TRIES) return authorCopy(await applyToBusyChild(attempt, target, body, live));
 
-  const body = bodyFor(attempt, target, live ? preserving(manifest, live, options.preserve ?? []) : manifest, options);
-  if (live && provablyUnchanged(body, live, attempt.manager)) return authorCopy(live);
+    if (live && !isControlledBy(live, attempt.input.primary)) await beforeAdopting(attempt, options);
+    const managedFields = live && takenOverFields(attempt, live);
+    if (live && managedFields) live = await patchTarget(attempt, target, live, { metadata: { managedFields } });
+    if (live && options.retain) live = await withoutKeptOwner(attempt, target, live);
 
-  const managedFields = live && takenOverFields(attempt, live);
-  if (live && managedFields) live = await patchTarget(attempt, target, live, { metadata: { managedFields } });
-
-  const metadata = {
-    ...body.metadata,
-    annotations: Object.assign({}, body.metadata.annotations, { [APPLIED_ANNOTATION]: manifestDigest(body) }),
-    // Without the uid, an apply would bring back an object that was deleted since it was read.
-    uid: live?.metadata.uid,
-    resourceVersion: live?.metadata.resourceVersion ?? ONLY_IF_ABSENT,
-  };
-  const { source, namespace, name } = target;
-  const call = { resource: source.resource, namespace, name, manager: attempt.manager, body: { ...body, metadata } };
-  const applied = await attempt.write({ verb: "apply", ...call });
-  attempt.wrote(target, applied);
-  return authorCopy(applied);
+    const call = applyCall(attempt, target, body, live?.metadata ?? ABSENT);
+    const reply = await attempt.transport.call(call);
+    if (succeeded(reply)) {
+      const applied = reply.body as KubeObject; // A successful apply returns the object.
+      attempt.wrote(target, applied);
+      return authorCopy(applied);
+    }
+    const mayBeBusy = reply.code === 409 && attempt.version === 2 && !options.restsOnStatus;
+    live = mayBeBusy && live ? await ifOnlyStatusMoved(attempt, target, live, shown) : undefined;
+    if (!live) throw attempt.refused(call, reply);
+  }
 }
 
 export async function ensureChild(
@@ -117,24 +152,24 @@ export async function ensureChild(
 ): Promise<KubeObject> {
   const manifest = withEncodedData(asJson(given));
   const target = targetOf(attempt, manifest, options);
+  const { source, namespace, name } = target;
+  const body = bodyFor(attempt, target, manifest, options);
+  const create: Call = { verb: "create", resource: source.resource, namespace, name, manager: attempt.manager, body };
+  attempt.kept.add(targetKey(target));
+
+  const unread =
+    guardFromView(attempt, target, options) === ABSENT && (await writeUnread(attempt, target, ABSENT, create));
+  if (unread) return authorCopy(unread);
   const live = await lastRead(attempt, target);
   if (!live) {
-    const { source, namespace, name } = target;
-    const body = bodyFor(attempt, target, manifest, options);
-    const created = await attempt.write({
-      verb: "create",
-      resource: source.resource,
-      namespace,
-      name,
-      manager: attempt.manager,
-      body,
-    });
+    const created = await attempt.write(create);
     attempt.wrote(target, created);
     return authorCopy(created);
   }
   if (!isOurs(attempt, live, options.adopt)) throw notOurs(live, target.source.labels);
   const needsOwner = !options.retain && !isControlledBy(live, attempt.input.primary);
   if (live.metadata.deletionTimestamp || (!needsOwner && bearsIdentity(attempt, live))) return authorCopy(live);
+  if (!isControlledBy(live, attempt.input.primary)) await beforeAdopting(attempt, options);
   const metadata = {
     labels: identityLabels(attempt, target.namespace),
     ownerReferences: needsOwner ? [ownerReferenceTo(attempt.input.primary)] : undefined,
@@ -145,20 +180,4 @@ export async function ensureChild(
 export function keepChild(attempt: Attempt, child: KubeObject): void {
   const { namespace, name } = child.metadata;
   attempt.kept.add(targetKey({ ...resolve(attempt, child, "apply", { namespace, name }), name }));
-}
-
-export async function pruneChildren(
-  attempt: Attempt,
-  kind: AnyKind,
-  options: InNamespace & { labels?: Labels } = {},
-): Promise<void> {
-  const { source, namespace } = resolve(attempt, kind, "apply", { namespace: options.namespace });
-  const labels = options.labels ?? identityLabels(attempt, attempt.namespace);
-  const candidates = await listTracked(attempt, source, namespace, { labels });
-  const deletions = candidates.map(async (child) => {
-    const target = { source, namespace: child.metadata.namespace, name: child.metadata.name };
-    if (attempt.kept.has(targetKey(target)) || child.metadata.deletionTimestamp) return;
-    if (isControlledBy(child, attempt.input.primary)) await deleteTarget(attempt, target, child);
-  });
-  for (const result of await Promise.allSettled(deletions)) if (result.status === "rejected") throw result.reason;
 }

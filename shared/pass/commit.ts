@@ -1,142 +1,301 @@
-import { ApiError, causeOf, isNotInstalled } from "../kube/errors.js";
-import type { KubeObject } from "../kube/object.js";
-import { succeeded, type Call, type Reply, type Transport } from "../kube/transport.js";
-import type { ControllerDescription } from "../protocol/description.js";
-import { fingerprint, UNSURE } from "../protocol/fingerprint.js";
-import type { Hint } from "../protocol/hint.js";
-import { managerOf } from "../protocol/identity.js";
-import { failuresOf, formatReceipt, receiptAnnotation, retryDelay, type Receipt } from "../protocol/receipt.js";
-import { serves } from "../protocol/served.js";
+// The last step of an attempt: store the status, and find a home for the receipt.
+import { storedConditions, timestamp } from "../kube/conditions.js";
+import { ApiError, causeOf } from "../kube/errors.js";
+import { statusOf, type KubeObject } from "../kube/object.js";
+import { apiVersionOf, succeeded, type Call, type Reply } from "../kube/transport.js";
+import { digest, fingerprint, UNSURE } from "../protocol/fingerprint.js";
+import { authorshipAnnotation, managerOf } from "../protocol/identity.js";
+import {
+  failuresOf,
+  newest,
+  receiptObjectName,
+  RECEIPTS,
+  receiptText,
+  storedReceipts,
+  type Home,
+  type ReceiptSpec,
+  type Refusal,
+  type StoredReceipt,
+} from "../protocol/receipt-homes.js";
+import { formatReceipt, receiptAnnotation, retryDelay, type Receipt } from "../protocol/receipt.js";
 import { readPath } from "../runtime/json-path.js";
-import type { Log } from "../runtime/log.js";
-import { recordEvent, type EventDraft } from "./events.js";
+import { isRecord } from "../runtime/json.js";
+import { hasUnattributedConditions } from "./authorship.js";
+import type { Closing, Outcome, PassInput } from "./decision.js";
+import { recordEvents, type EventDraft } from "./events.js";
+import type { Frame } from "./frame.js";
 
-const MAX_ATTEMPTS = 4;
+/** A step ends the attempt with one of these, or leaves the receipt to the next step with `undefined`. */
+type Ending = Outcome | "restart" | undefined;
 
-/** The writes that end a pass, as data, so that whoever holds the connection can make them. */
-export interface Closing {
-  /** The primary's version, as read or as this pass's own guarded writes left it. */
-  resourceVersion: string;
-  /** A merge patch for `status`; left out when nothing differs. */
-  status?: object;
-  /** What to say through an Event if the CRD turns out to keep no conditions. */
-  summary?: EventDraft;
-  events: EventDraft[];
-  receipt: Receipt;
-}
+const ALTERED = "each write to the primary changes it in some other way too, as a mutating webhook would";
 
-export type Decision =
-  | ({ next: "close" } & Closing)
-  /** A guarded write met a conflict. `events` tell of what was done before it. */
-  | { next: "restart"; events: EventDraft[]; at: number }
-  | { next: "gone" };
+const isDenial = ({ code }: Reply): boolean => [400, 403, 413, 422].includes(code);
 
-/** Runs the controller over the primary as read. On the `last` attempt it may not ask for a restart. */
-export type Decide = (primary: KubeObject, attempt: { last: boolean }) => Promise<Decision>;
+/** The API server says in two ways that a name now belongs to another object. */
+const isReplaced = (reply: Reply): boolean =>
+  [409, 422].includes(reply.code) && /metadata\.uid: Invalid value|UID in precondition/.test(causeOf(reply));
 
-export type Outcome =
-  | { result: "answered"; receipt: Receipt }
-  | { result: "gone" }
-  /** No receipt could be written, so the forwarder will send the hint again. */
-  | { result: "unanswered"; cause: string };
+class Commit {
+  readonly #receipt: Receipt;
+  /** The receipts that this one must supersede. */
+  readonly #seen: Pick<StoredReceipt, "home" | "id" | "over" | "v">[];
+  /** The primary as the last closing write returned it. */
+  #primary: KubeObject;
+  #resourceVersion: string;
+  #refusal: Refusal | undefined;
+  #statusError: string | undefined;
+  /** Why no Receipt object took the receipt. */
+  #objectProblem = 'the forwarder watches no Receipt objects; apply "rouse render" again to install their CRD and RBAC';
 
-export interface AnswerOptions {
-  hint: Hint;
-  controller: ControllerDescription;
-  transport: Transport;
-  log: Log;
-  signal?: AbortSignal;
-}
-
-/** The frame of every pass: read the primary, let `decide` work, then write status, Events and, last, the receipt. */
-export async function answer(
-  { hint, controller, transport, log, signal }: AnswerOptions,
-  decide: Decide,
-): Promise<Outcome> {
-  const target = { resource: controller.primary.resource, namespace: hint.namespace, name: hint.name };
-  const manager = managerOf(controller.name);
-  const objectIn = (reply: Reply): KubeObject => reply.body as KubeObject; // Only called on a successful get or patch.
-  const unanswered = (call: Call, reply: Reply): Outcome => ({
-    result: "unanswered",
-    cause: new ApiError(call, reply).message,
-  });
-
-  async function report(primary: KubeObject, at: number, events: EventDraft[]): Promise<void> {
-    const about = { primary, controller: controller.name, at };
-    const replies = await Promise.all(events.map((event) => recordEvent(transport, about, event, signal)));
-    for (const reply of replies)
-      if (!succeeded(reply)) log.debug("an Event was not recorded", { cause: causeOf(reply) });
+  constructor(
+    private readonly frame: Frame,
+    private readonly input: PassInput,
+    private readonly closing: Closing,
+  ) {
+    this.#receipt = { ...closing.receipt };
+    this.#seen = storedReceipts(input.primary, frame.controller.name, input.receiptObject);
+    this.#primary = input.primary;
+    this.#resourceVersion = closing.resourceVersion;
   }
 
-  async function close(primary: KubeObject, closing: Closing, last: boolean): Promise<Outcome | "restart"> {
-    const receipt = { ...closing.receipt };
-    const events = [...closing.events];
-    if (closing.status) {
-      // A uid does not guard a patch to /status; a resourceVersion does.
-      const body = { metadata: { resourceVersion: closing.resourceVersion }, status: closing.status };
-      const call: Call = { verb: "patch", ...target, subresource: "status", manager, body };
-      const reply = await transport.call(call, signal);
-      // Another project's CRD may have no status, or no conditions in it.
-      const silent = reply.code === 404 || (succeeded(reply) && !readPath(reply.body, ["status", "conditions"]));
-      if (silent && closing.summary) events.push(closing.summary);
-      if (succeeded(reply)) {
-        // The reply holds what the CRD stored, which may be less than was sent. That is what the view will see.
-        // A receipt that was marked to disagree, as its inputs had to be cut, must stay so.
-        if (receipt.self !== UNSURE) receipt.self = fingerprint(controller.primary, objectIn(reply));
-      } else if (reply.code === 409 && !last) return "restart";
-      else if (reply.code === 409) receipt.self = UNSURE;
-      else if (reply.code !== 404) {
-        receipt.error = new ApiError(call, reply).message;
-        receipt.failures = failuresOf(primary, controller.name) + 1;
-        receipt.wakeAt = Math.min(receipt.wakeAt, receipt.at + retryDelay(receipt.failures, hint.id));
-        receipt.wake = "retry";
-        events.push({ type: "Warning", reason: "StatusNotWritten", message: receipt.error });
+  async run(): Promise<Outcome | "restart"> {
+    const { hint } = this.frame;
+    const earlier = this.input.receiptObject?.refusal;
+    // To try such a home is to change the primary, and so to cause another pass. Only a resync does.
+    const avoided = earlier?.reason === "Altered" && hint.cause !== "resync" && this.#receipt.v === 2;
+    if (avoided) this.#refusal = earlier;
+    const usual = newest(this.#seen);
+    const knownToPrune = usual?.home === "annotation" && usual.v === 2;
+    const worthTrying = this.closing.status || !knownToPrune || ["epoch", "resync"].includes(hint.cause);
+    const inStatus = this.#receipt.v === 2 && this.closing.selfWithStatus && !avoided && worthTrying;
+
+    const ending =
+      (await this.#recordAuthorshipFirst()) ??
+      (await (inStatus ? this.#intoStatus() : this.#statusAlone())) ??
+      (this.#refusal && (avoided || !knownToPrune)
+        ? ((await this.#intoObject()) ?? (await this.#intoAnnotation()))
+        : ((await this.#intoAnnotation()) ?? (await this.#intoObject())));
+    return ending ?? this.#homeless();
+  }
+
+  #text(home: Home): string {
+    const over = this.#receipt.v === 2 ? this.#seen.filter((each) => each.home !== home).map(({ id }) => id) : [];
+    return formatReceipt({ ...this.#receipt, over: over.length > 0 ? over : undefined });
+  }
+
+  #answered(): Outcome {
+    return { result: "answered", receipt: this.#receipt };
+  }
+
+  #tell(event: EventDraft): Promise<void> {
+    return recordEvents(this.frame, this.input.primary, this.#receipt.at, [event]);
+  }
+
+  async #patch(body: object, subresource?: "status"): Promise<Reply & { error?: string }> {
+    const { hint, controller, transport, signal } = this.frame;
+    const target = { resource: controller.primary.resource, namespace: hint.namespace, name: hint.name };
+    const call: Call = { verb: "patch", ...target, subresource, manager: managerOf(controller.name), body };
+    const reply = await transport.call(call, signal);
+    if (!succeeded(reply)) return { ...reply, error: new ApiError(call, reply).message };
+    this.#primary = reply.body as KubeObject; // A successful patch returns the object.
+    this.#resourceVersion = this.#primary.metadata.resourceVersion;
+    return reply;
+  }
+
+  /** A uid does not guard a patch to /status, but a resourceVersion does. */
+  #patchStatus(status: object): Promise<Reply & { error?: string }> {
+    return this.#patch({ metadata: { resourceVersion: this.#resourceVersion }, status }, "status");
+  }
+
+  /**
+   * Makes `self` the fingerprint of what a guarded write stored, which may be less than was sent and is what the view
+   * will see. Returns whether it was that already. A receipt that was marked to disagree stays so.
+   */
+  #takeSelf(): boolean {
+    const before = this.#receipt.self;
+    if (before !== UNSURE)
+      this.#receipt.self = fingerprint(this.frame.controller.primary, this.#primary, this.#receipt.v);
+    return this.#receipt.self === before;
+  }
+
+  #conflict(): Ending {
+    if (!this.input.last) return "restart";
+    this.#receipt.self = UNSURE;
+    return undefined;
+  }
+
+  /** The annotation that records who set which condition, if one is needed and the stored one is out of date. */
+  #authorship(): Record<string, string> | undefined {
+    const { authorship } = this.closing;
+    const key = authorshipAnnotation(this.frame.controller.name);
+    if (!authorship || this.#primary.metadata.annotations?.[key] === authorship.text) return undefined;
+    return hasUnattributedConditions(this.#primary) ? { [key]: authorship.text } : undefined;
+  }
+
+  async #recordAuthorship(): Promise<Reply | undefined> {
+    const annotations = this.#authorship();
+    return annotations && this.#patch({ metadata: { resourceVersion: this.#resourceVersion, annotations } });
+  }
+
+  async #recordAuthorshipFirst(): Promise<Ending> {
+    const reply = this.closing.authorship?.first ? await this.#recordAuthorship() : undefined;
+    if (reply && succeeded(reply)) this.#takeSelf();
+    return reply?.code === 409 && !this.input.last ? "restart" : undefined;
+  }
+
+  /** Acts on the reply to a write of the controller's status, with or without the receipt in it. */
+  async #statusWritten(reply: Reply & { error?: string }): Promise<Ending> {
+    const { summary, status } = this.closing;
+    // Another project's CRD may have no status, or no conditions in it.
+    const silent = reply.code === 404 || (succeeded(reply) && !readPath(reply.body, ["status", "conditions"]));
+    if (status && summary && silent) await this.#tell(summary);
+    if (succeeded(reply)) this.#takeSelf();
+    if (reply.code === 409) return this.#conflict();
+    if (!reply.error || reply.code === 404 || !status) return undefined;
+
+    const { hint, controller } = this.frame;
+    const receipt = this.#receipt;
+    this.#statusError = receipt.error = reply.error;
+    receipt.failures = failuresOf(this.input.primary, controller.name, this.input.receiptObject) + 1;
+    receipt.wakeAt = Math.min(receipt.wakeAt, receipt.at + retryDelay(receipt.failures, hint.id));
+    receipt.wake = "retry";
+    await this.#tell({ type: "Warning", reason: "StatusNotWritten", message: reply.error });
+    return undefined;
+  }
+
+  async #statusAlone(): Promise<Ending> {
+    const { status } = this.closing;
+    return status && this.#statusWritten(await this.#patchStatus(status));
+  }
+
+  /** Writes `status` together with the receipt, and tells whether the receipt was stored. */
+  async #patchWithReceipt(status: object = {}): Promise<Reply & { error?: string; stored: boolean }> {
+    const { name } = this.frame.controller;
+    const text = this.#text("status");
+    const others = readPath(status, ["receipts"]);
+    const reply = await this.#patchStatus({ ...status, receipts: { ...(isRecord(others) && others), [name]: text } });
+    const stored = succeeded(reply) && receiptText(this.#primary, name, "status") === text;
+    // A write whose reply was lost may have landed.
+    if (stored || reply.code === 0) this.#seen.push({ home: "status", id: digest(text), v: 2 });
+    return { ...reply, stored };
+  }
+
+  async #intoStatus(): Promise<Ending> {
+    const { self } = this.#receipt;
+    if (self !== UNSURE) this.#receipt.self = this.closing.selfWithStatus ?? self;
+    const reply = await this.#patchWithReceipt(this.closing.status);
+    if (!succeeded(reply)) this.#receipt.self = self;
+    if (isDenial(reply)) {
+      this.#refusal = { reason: "Refused", message: reply.error ?? "" };
+      // It may be only the receipt that is not allowed.
+      return this.#statusAlone();
+    }
+    const expected = this.#receipt.self;
+    const ending = await this.#statusWritten(reply);
+    if (!reply.stored) return ending;
+
+    if (this.#receipt.self !== expected) {
+      // The CRD pruned or defaulted a field, so the stored receipt is of a status that never was.
+      const again = await this.#patchWithReceipt();
+      if (again.code === 409) return this.#conflict();
+      if (!again.stored) return undefined;
+      if (!this.#takeSelf()) {
+        this.#refusal = { reason: "Altered", message: ALTERED };
+        return undefined;
       }
     }
-    await report(primary, receipt.at, events);
+    await this.#recordAuthorship();
+    return this.#answered();
+  }
 
-    const annotations = { [receiptAnnotation(controller.name)]: formatReceipt(receipt) };
-    const call: Call = { verb: "patch", ...target, manager, body: { metadata: { uid: hint.uid, annotations } } };
+  async #intoAnnotation(): Promise<Ending> {
+    const { hint, controller } = this.frame;
+    const text = this.#text("annotation");
+    const annotations = { [receiptAnnotation(controller.name)]: text, ...this.#authorship() };
+    // Only a write that is guarded by version can tell another's change from one that the write itself caused.
+    let guarded = this.#receipt.v === 2 && this.#receipt.self !== UNSURE;
+    const write = () =>
+      this.#patch({
+        metadata: { uid: hint.uid, resourceVersion: guarded ? this.#resourceVersion : undefined, annotations },
+      });
+    let reply = await write();
+    if (guarded && reply.code === 409) {
+      guarded = false;
+      reply = await write();
+    }
+    if (reply.code === 404 || isReplaced(reply)) return { result: "gone" };
+    if (reply.code === 0) return { result: "unanswered", cause: reply.error ?? "" };
+    if (reply.error) {
+      this.#refusal = { reason: "Refused", message: reply.error };
+      return undefined;
+    }
+
+    const stored = receiptText(this.#primary, controller.name, "annotation") === text;
+    if (stored) this.#seen.push({ home: "annotation", id: digest(text), v: this.#receipt.v });
+    if (guarded && !this.#takeSelf()) this.#refusal = { reason: "Altered", message: ALTERED };
+    else if (stored) return this.#answered();
+    else
+      this.#refusal = {
+        reason: "Stripped",
+        message: `the annotation ${receiptAnnotation(controller.name)} is removed or rewritten on its way, as by a mutating webhook`,
+      };
+    return undefined;
+  }
+
+  /** What `kubectl get receipts` shows. The primary's own conditions are out of date if its status was refused. */
+  #conditions(): object[] {
+    if (!this.#statusError) return storedConditions(statusOf(this.#primary)).filter(({ type }) => type === "Ready");
+    const lastTransitionTime = timestamp(this.#receipt.at);
+    return [
+      { type: "Ready", status: "False", reason: "StatusNotWritten", message: this.#statusError, lastTransitionTime },
+    ];
+  }
+
+  async #intoObject(): Promise<Ending> {
+    const { hint, controller, transport, signal } = this.frame;
+    const namespace = hint.install;
+    const refusal = this.#refusal;
+    if (!namespace || !refusal || this.#receipt.v === 1) return undefined;
+    const { apiVersion, kind } = this.input.primary;
+    const name = receiptObjectName(controller.name, hint.uid);
+    const spec: ReceiptSpec = {
+      controller: controller.name,
+      primary: { apiVersion, kind, namespace: hint.namespace, name: hint.name, uid: hint.uid },
+      receipt: this.#text("object"),
+      refusal,
+    };
+    const status = { conditions: this.#conditions() };
+    const body = { apiVersion: apiVersionOf(RECEIPTS), kind: "Receipt", metadata: { name, namespace }, spec, status };
+    const call: Call = {
+      verb: "apply",
+      resource: RECEIPTS,
+      namespace,
+      name,
+      manager: managerOf(controller.name),
+      body,
+    };
+    if (refusal.message !== this.input.receiptObject?.refusal?.message || hint.cause === "resync") {
+      const message = `The receipt cannot be kept on this object, so it goes to the Receipt ${namespace}/${name}: ${refusal.message}`;
+      await this.#tell({ type: "Warning", reason: "ReceiptRefused", message });
+    }
     const reply = await transport.call(call, signal);
-    if (succeeded(reply)) return { result: "answered", receipt };
-    const replaced = [409, 422].includes(reply.code) && /\buid\b/i.test(causeOf(reply));
-    return reply.code === 404 || replaced ? { result: "gone" } : unanswered(call, reply);
+    if (succeeded(reply)) return this.#answered();
+    this.#objectProblem = new ApiError(call, reply).message;
+    return undefined;
   }
 
-  for (let attempt = 1; ; attempt++) {
-    const read: Call = { verb: "get", ...target };
-    const reply = await transport.call(read, signal);
-    if (reply.code === 404 && !isNotInstalled(reply)) return { result: "gone" };
-    if (!succeeded(reply)) return unanswered(read, reply);
-    const primary = objectIn(reply);
-    if (primary.metadata.uid !== hint.uid || !serves(controller, primary)) return { result: "gone" };
-
-    const last = attempt >= MAX_ATTEMPTS;
-    const decision = await decide(primary, { last });
-    if (decision.next === "gone") return { result: "gone" };
-    if (decision.next === "restart" && last) return { result: "unanswered", cause: "the pass kept meeting conflicts" };
-    const outcome = decision.next === "close" ? await close(primary, decision, last) : "restart";
-    if (outcome !== "restart") return outcome;
-    const at = decision.next === "close" ? decision.receipt.at : decision.at;
-    await report(primary, at, decision.events);
+  async #homeless(): Promise<Outcome> {
+    const cause = `the receipt cannot be stored: ${this.#refusal?.message}; and ${this.#objectProblem}`;
+    await this.#tell({ type: "Warning", reason: "ReceiptNotStored", message: cause });
+    return { result: "unanswered", cause, receipt: this.#receipt };
   }
 }
 
-/** One line for each pass, wherever it ran. */
-export function logOutcome(log: Log, outcome: Outcome, ms: number): void {
-  if (outcome.result === "gone") log.debug("the primary is gone", { ms });
-  else if (outcome.result === "unanswered") log.error("pass not answered", { error: outcome.cause, ms });
-  else if (outcome.receipt.failures === 0) log.info("reconciled", { ms });
-  else log.warn("pass failed", { error: outcome.receipt.error, failures: outcome.receipt.failures, ms });
-}
-
-export function hintFields({
-  cluster,
-  controller,
-  namespace,
-  name,
-  cause,
-  id,
-}: Hint): Record<string, string | undefined> {
-  return { cluster, controller, namespace, name, cause, hint: id };
+/**
+ * Writes the status and the receipt, in one call where the CRD keeps `status.receipts`. Otherwise the receipt goes into
+ * an annotation, and into a Receipt object if the primary will not keep it.
+ */
+export function commit(frame: Frame, input: PassInput, closing: Closing): Promise<Outcome | "restart"> {
+  return new Commit(frame, input, closing).run();
 }

@@ -4,8 +4,9 @@ import { misuse } from "../author/errors.js";
 import type { AnyKind, Manifest } from "../kube/kind.js";
 import { asJson } from "../runtime/json.js";
 import type { Attempt } from "./attempt.js";
-import { applyChild, ensureChild, keepChild, pruneChildren } from "./children.js";
+import { applyChild, ensureChild, keepChild } from "./children.js";
 import { draftCondition } from "./conditions.js";
+import { pruneChildren } from "./prune.js";
 import { callService, getObject, listObjects } from "./reads.js";
 import { deleteObject, patchObject } from "./writes.js";
 
@@ -44,6 +45,7 @@ export function createContext(
 
   async function step(name: string, effect: () => unknown): Promise<unknown> {
     host.signal.throwIfAborted();
+    if (input.fromWatch) await attempt.confirmPrimary();
     attempt.hadOutsideEffect = true;
     // Through JSON on every delivery, so that a controller behaves the same on the relay.
     const run = async (): Promise<unknown> => asJson({ result: await effect() }).result;

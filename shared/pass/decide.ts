@@ -1,18 +1,17 @@
+// The controller's part of an attempt. It runs where the function's code is, and makes no closing write itself.
 import type { Controller } from "../author/controller.js";
 import { ReconcileError } from "../author/errors.js";
-import { storedConditions } from "../kube/conditions.js";
 import { ApiError } from "../kube/errors.js";
-import { statusOf } from "../kube/object.js";
-import { fingerprint, UNSURE } from "../protocol/fingerprint.js";
+import { statusOf, type KubeObject } from "../kube/object.js";
+import { fingerprint, withoutStatusReceipts } from "../protocol/fingerprint.js";
 import { PAUSED_ANNOTATION } from "../protocol/identity.js";
-import { failuresOf, jitterOf, retryDelay, type Receipt } from "../protocol/receipt.js";
+import { withMergePatch } from "../runtime/json.js";
 import { messageOf } from "../runtime/text.js";
-import { Attempt, type PassHost, type PassInput } from "./attempt.js";
-import type { Decision } from "./commit.js";
-import { draftCondition, settleConditions } from "./conditions.js";
-import { boundedInputs } from "./overflow.js";
-import { work } from "./reconcile.js";
-import { editableStatus, statusPatch } from "./status.js";
+import { Attempt } from "./attempt.js";
+import type { Decision, PassHost, PassInput } from "./decision.js";
+import { buildReceipt } from "./receipt.js";
+import { runController } from "./reconcile.js";
+import { closingStatus, editableStatus } from "./status.js";
 
 function asFailure(error: unknown, { signal, log }: PassHost): ReconcileError {
   if (signal.reason instanceof ReconcileError) return signal.reason;
@@ -34,36 +33,35 @@ function until(signal: AbortSignal, working: Promise<void>): Promise<void> {
   });
 }
 
-function nextWake(
-  attempt: Attempt,
-  failure: ReconcileError | undefined,
-  failures: number,
-): Pick<Receipt, "wakeAt" | "wake"> {
-  const { now, hint } = attempt.input;
-  const resync = now + Math.round(attempt.controller.description.resyncMs * (1 - jitterOf(hint.id) / 10));
-  const named = failure?.retryAfterMs;
-  const delay = named !== undefined && named >= 0 ? Math.ceil(named) : retryDelay(failures, hint.id);
-  const retry = failure && !failure.permanent ? now + delay : Infinity;
-  const wakeAt = Math.min(attempt.wakeAt, retry, resync);
-  return { wakeAt, wake: wakeAt === attempt.wakeAt ? "timer" : wakeAt === retry ? "retry" : "resync" };
+/** `undefined` if the status is no home for a receipt: the forwarder cannot read it, or the field is the author's. */
+function selfWithStatus(
+  { controller, version }: Attempt,
+  primary: KubeObject,
+  status: object | undefined,
+): string | undefined {
+  if (version === 1 || controller.options.for.definition.status?.shape.receipts) return undefined;
+  const patched = status && { ...primary, status: withMergePatch(statusOf(withoutStatusReceipts(primary)), status) };
+  return fingerprint(controller.description.primary, patched ?? primary);
 }
 
 /** One attempt at a pass, up to its closing writes. A failure of the controller is part of the answer, never thrown. */
 export async function decide(
   controller: Controller,
-  epoch: string,
+  epoch: Promise<string> | string,
   input: PassInput,
   host: PassHost,
 ): Promise<Decision> {
   const attempt = new Attempt(controller, input, host);
-  const { uid, generation, annotations } = input.primary.metadata;
-  const paused = (annotations?.[PAUSED_ANNOTATION] ?? "false") !== "false";
-  const status = editableStatus(input.primary);
+  const paused = (input.primary.metadata.annotations?.[PAUSED_ANNOTATION] ?? "false") !== "false";
+  const edited = editableStatus(input.primary);
 
   let failure: ReconcileError | undefined;
   if (paused)
     attempt.events.push({ type: "Normal", reason: "Paused", message: `Remove ${PAUSED_ANNOTATION} to resume` });
-  else await until(host.signal, work(attempt, status)).catch((error: unknown) => (failure = asFailure(error, host)));
+  else
+    await until(host.signal, runController(attempt, edited)).catch(
+      (error: unknown) => (failure = asFailure(error, host)),
+    );
 
   const { primary, events } = attempt;
   if (!primary) {
@@ -72,40 +70,15 @@ export async function decide(
   }
   if (attempt.conflict && !input.last && !host.signal.aborted) return { next: "restart", events, at: input.now };
   if (attempt.conflict) failure = asFailure(attempt.conflict, host);
-
-  const { inputs, whole } = await boundedInputs(attempt);
-  const failures = failure ? failuresOf(input.primary, controller.name) + 1 : 0;
-  const receipt: Receipt = {
-    hint: input.hint.id,
-    uid,
-    generation: generation ?? 0,
-    epoch,
-    self: whole ? fingerprint(controller.description.primary, primary) : UNSURE,
-    inputs,
-    at: input.now,
-    ...nextWake(attempt, failure, failures),
-    failures,
-    error: failure?.message,
-  };
-  const closing = { next: "close", resourceVersion: primary.metadata.resourceVersion, events, receipt } as const;
-  if (paused) return closing;
-
-  attempt.conditions.set("Reconciled", draftCondition("Reconciled", !failure, failure?.reason, failure?.message));
   if (failure) events.push({ type: "Warning", reason: failure.reason, message: failure.message });
-  const conditions = settleConditions(storedConditions(statusOf(primary)), attempt.conditions, {
-    ending: failure ? "failed" : attempt.waitingFor === undefined ? "completed" : "waiting",
-    waitingFor: attempt.waitingFor,
-    generation,
-    now: input.now,
-  });
-  const [ready] = conditions;
-  const type = ready?.status === "True" ? "Normal" : "Warning";
+
+  const closing = paused ? {} : closingStatus(attempt, primary, edited, failure);
   return {
+    next: "close",
+    resourceVersion: primary.metadata.resourceVersion,
     ...closing,
-    status: statusPatch(primary, status, conditions, generation),
-    summary:
-      ready && !failure
-        ? { type, reason: ready.reason, message: ready.message || `Ready is ${ready.status}` }
-        : undefined,
+    selfWithStatus: selfWithStatus(attempt, primary, closing.status),
+    events,
+    receipt: await buildReceipt(attempt, primary, epoch, failure),
   };
 }

@@ -1,8 +1,10 @@
 import { hash } from "node:crypto";
+import { causeOf } from "../kube/errors.js";
 import type { KubeObject } from "../kube/object.js";
-import type { Reply, Resource, Transport } from "../kube/transport.js";
+import { succeeded, type Reply, type Resource, type Transport } from "../kube/transport.js";
 import { managerOf } from "../protocol/identity.js";
 import { isRecord } from "../runtime/json.js";
+import type { Frame } from "./frame.js";
 
 export const EVENTS: Resource = { group: "", version: "v1", plural: "events" };
 
@@ -15,7 +17,7 @@ export interface EventDraft {
 }
 
 /** Records an Event on the primary. Its name comes from its content, so a repeat raises the count and adds none. */
-export async function recordEvent(
+async function recordEvent(
   transport: Transport,
   { primary, controller, at }: { primary: KubeObject; controller: string; at: number },
   draft: EventDraft,
@@ -41,4 +43,17 @@ export async function recordEvent(
   const earlier = await transport.call({ verb: "get", ...target }, signal);
   const count = isRecord(earlier.body) && typeof earlier.body.count === "number" ? earlier.body.count : 1;
   return transport.call({ verb: "patch", ...target, body: { count: count + 1, lastTimestamp } }, signal);
+}
+
+/** An Event that cannot be recorded is no reason to fail a pass. */
+export async function recordEvents(
+  frame: Frame,
+  primary: KubeObject,
+  at: number,
+  events: readonly EventDraft[],
+): Promise<void> {
+  const about = { primary, controller: frame.controller.name, at };
+  const replies = await Promise.all(events.map((event) => recordEvent(frame.transport, about, event, frame.signal)));
+  for (const reply of replies)
+    if (!succeeded(reply)) frame.log.debug("an Event was not recorded", { cause: causeOf(reply) });
 }

@@ -1,19 +1,22 @@
 import type { Controller } from "../author/controller.js";
 import { declarationsOf } from "../author/describe.js";
-import { checkName, type FunctionDescription } from "../protocol/description.js";
+import type { CheckInAnswer } from "../protocol/check-in.js";
+import { checkName } from "../protocol/description.js";
+import { versionFor, type Hint } from "../protocol/hint.js";
+import type { Log } from "../runtime/log.js";
 import type { ResourceDefinition } from "../schema/definition.js";
 import { isCustomResource } from "../schema/resource.js";
-import type { PassHost, PassInput } from "./attempt.js";
-import type { Decision } from "./commit.js";
 import { decide } from "./decide.js";
+import type { Settings } from "./decision.js";
+import { epochFinder } from "./epoch.js";
+import type { Decider } from "./run.js";
 
 /** A function as a host sees it. Only plain data crosses this line, so it may be bundled apart from its host. */
-export interface HostedFunction {
-  readonly description: FunctionDescription;
+export interface HostedFunction extends Decider {
   /** The resources that its controllers use, for which Rouse generates CRDs. */
   readonly resources: readonly ResourceDefinition[];
-  /** The hint must name one of its controllers. */
-  decide(input: PassInput, host: PassHost): Promise<Decision>;
+  /** The epoch of this code under these settings. */
+  epochOf(settings: Settings): Promise<string>;
 }
 
 function isController(value: unknown): value is Controller {
@@ -31,13 +34,42 @@ export function hostFunction(name: string, exported: unknown, epoch: string): Ho
   if (byName.size < controllers.length) throw new Error(`the function ${name} has two controllers of one name`);
 
   const kinds = controllers.flatMap(({ options }) => [options.for, ...declarationsOf(options).map(({ kind }) => kind)]);
+  const epochOf = epochFinder(epoch, controllers);
   return {
+    epochOf,
     description: { v: 1, name, epoch, controllers: controllers.map(({ description }) => description) },
     resources: [...new Set(kinds.filter(isCustomResource).map(({ definition }) => definition))],
     async decide(input, host) {
       const controller = byName.get(input.hint.controller);
       if (!controller) throw new Error(`the function ${name} has no controller ${input.hint.controller}`);
-      return decide(controller, epoch, input, host);
+      // A forwarder that reads only version 1 compares the epoch with its description's, which stands for the code alone.
+      return decide(controller, versionFor(input.hint) === 1 ? epoch : epochOf(host.settings), input, host);
     },
   };
+}
+
+/** Makes a function that `rouse build` bundled before there were briefings and check-ins look like any other. */
+export function fromBundle(fn: HostedFunction | Omit<HostedFunction, "epochOf">): HostedFunction {
+  if ("epochOf" in fn) return fn;
+  return {
+    ...fn,
+    unbriefed: true,
+    epochOf: async () => fn.description.epoch,
+    async decide(input, host) {
+      const decision = await fn.decide(input, host);
+      return decision.next === "close" ? { ...decision, receipt: { ...decision.receipt, v: 1 } } : decision;
+    },
+  };
+}
+
+/** A function's answer to a forwarder's check-in. The log line is how one can tell that the cluster is alive. */
+export async function answerCheckIn(
+  fn: HostedFunction,
+  { cluster }: Hint,
+  settings: Settings,
+  log: Log,
+): Promise<CheckInAnswer> {
+  const epoch = await fn.epochOf(settings);
+  log.info("a cluster checked in", { function: fn.description.name, cluster, epoch });
+  return { epoch, contract: fn.description };
 }

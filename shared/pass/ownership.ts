@@ -9,24 +9,15 @@ import {
   type OwnerReference,
 } from "../kube/object.js";
 import { hasLabels } from "../kube/selector.js";
-import { labelValue } from "../protocol/identity.js";
+import { childLabels, CONTROLLER_LABEL, NAMESPACE_LABEL, PRIMARY_LABEL } from "../protocol/identity.js";
 import { readPath } from "../runtime/json-path.js";
 import { isRecord } from "../runtime/json.js";
 import type { Attempt } from "./attempt.js";
 
-const CONTROLLER_LABEL = "rouse.dev/controller";
-const PRIMARY_LABEL = "rouse.dev/primary";
-const NAMESPACE_LABEL = "rouse.dev/primary-namespace";
-
-/** They name the primary, not its uid, so that they still hold after a restore from backup. */
 export function identityLabels(attempt: Attempt, childNamespace: string | undefined): Labels {
-  const labels = {
-    [CONTROLLER_LABEL]: attempt.controller.name,
-    [PRIMARY_LABEL]: labelValue(attempt.primaryPlace.name),
-  };
-  return attempt.namespace && attempt.namespace !== childNamespace
-    ? { ...labels, [NAMESPACE_LABEL]: attempt.namespace }
-    : labels;
+  const { namespace } = attempt;
+  const labels = childLabels(attempt.controller.name, attempt.primaryPlace.name);
+  return namespace && namespace !== childNamespace ? { ...labels, [NAMESPACE_LABEL]: namespace } : labels;
 }
 
 export function withoutIdentity(labels: Labels = {}): Labels {

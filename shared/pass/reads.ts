@@ -20,10 +20,15 @@ function selectorOf({ labels, selector = {} }: ListOptions): string {
   return joined(formatSelector({ matchLabels: labels }), formatSelector(selector));
 }
 
-async function fetchObject(attempt: Attempt, { source, namespace, name }: Target): Promise<KubeObject | undefined> {
+const typeOf = ({ resource, kind }: Source) => ({ apiVersion: apiVersionOf(resource), kind });
+
+/** With `ahead`, a prefetched reply will do. */
+export async function fetchObject(attempt: Attempt, target: Target, ahead = false): Promise<KubeObject | undefined> {
+  const { source, namespace, name } = target;
   const call: Call = { verb: "get", resource: source.resource, namespace, name };
-  const reply = await attempt.transport.call(call);
-  return reply.code === 404 ? undefined : bodyOf<KubeObject>(call, reply);
+  const prefetched = attempt.prefetched.take(source.resource, target);
+  const reply = (ahead && prefetched) || (await attempt.transport.call(call));
+  return reply.code === 404 ? undefined : { ...bodyOf<KubeObject>(call, reply), ...typeOf(source) };
 }
 
 async function fetchList(
@@ -31,24 +36,35 @@ async function fetchList(
   source: Source,
   namespace: string | undefined,
   options: PeekOptions,
+  ahead = false,
 ): Promise<KubeObject[]> {
-  const whole = selectionOf(source, namespace);
-  const selection: Selection = {
-    ...whole,
-    labelSelector: joined(whole.labelSelector, selectorOf(options)) || undefined,
-    fieldSelector: joined(whole.fieldSelector, formatFieldSelector(options.fields ?? {})) || undefined,
-  };
-  const items: KubeObject[] = [];
-  const type = { apiVersion: apiVersionOf(source.resource), kind: source.kind };
-  const result = await listPages(attempt.transport, selection, (item) => items.push({ ...item, ...type }));
-  if ("failed" in result && result.failed.code !== 404)
-    throw new ApiError({ verb: "list", ...selection }, result.failed);
-  return items.sort((a, b) => (objectKey(a.metadata) < objectKey(b.metadata) ? -1 : 1));
+  const labelled = selectionOf(source, namespace, selectorOf(options));
+  const fieldSelector = joined(labelled.fieldSelector, formatFieldSelector(options.fields ?? {})) || undefined;
+  const selection: Selection = { ...labelled, fieldSelector };
+  const prefetched = ahead ? attempt.prefetched.takeList(selection) : undefined;
+  const items = prefetched ?? [];
+  if (!prefetched) {
+    const result = await listPages(attempt.transport, selection, (item) => items.push(item));
+    if ("failed" in result && result.failed.code !== 404)
+      throw new ApiError({ verb: "list", ...selection }, result.failed);
+  }
+  // A later `get` must not go back to an older version than this list showed.
+  for (const { metadata } of items) attempt.prefetched.take(source.resource, metadata);
+  return items
+    .map((item) => ({ ...item, ...typeOf(source) }))
+    .sort((a, b) => (objectKey(a.metadata) < objectKey(b.metadata) ? -1 : 1));
 }
 
-/** Reads and records an object as it is stored, whatever its labels. */
-export async function getTracked(attempt: Attempt, target: Target): Promise<KubeObject | undefined> {
-  const object = await fetchObject(attempt, target);
+/**
+ * Reads and records an object as it is stored, whatever its labels. An outside effect may have taken long, or changed
+ * the cluster, so the controller is given nothing that was prefetched before one.
+ */
+export async function getTracked(
+  attempt: Attempt,
+  target: Target,
+  ahead = !attempt.hadOutsideEffect,
+): Promise<KubeObject | undefined> {
+  const object = await fetchObject(attempt, target, ahead);
   attempt.recorder.read(target.source, { namespace: target.namespace ?? "", name: target.name }, object);
   attempt.remember(target, object);
   return object;
@@ -60,7 +76,7 @@ export async function listTracked(
   namespace: string | undefined,
   options: ListOptions,
 ): Promise<KubeObject[]> {
-  const items = await fetchList(attempt, source, namespace, options);
+  const items = await fetchList(attempt, source, namespace, options, !attempt.hadOutsideEffect);
   attempt.recorder.listed(source, namespace ?? "", selectorOf(options), items);
   for (const item of items)
     attempt.remember({ source, namespace: item.metadata.namespace, name: item.metadata.name }, item);
@@ -109,7 +125,10 @@ export async function callService(attempt: Attempt, name: string, request: Servi
       ? {}
       : { body: JSON.stringify(json), headers: { "content-type": "application/json", ...rest.headers } };
   const call: Call = { ...rest, ...payload, verb: "service", namespace, name, method, timeoutMs };
-  if (method !== "GET") attempt.hadOutsideEffect = true;
+  if (method !== "GET") {
+    await attempt.confirmPrimary();
+    attempt.hadOutsideEffect = true;
+  }
   const reply = await attempt.transport.call(call);
   if (typeof reply.body !== "string") throw new ApiError(call, reply);
   const text = reply.body;

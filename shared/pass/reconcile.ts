@@ -19,7 +19,7 @@ const SPEC_ACCEPTED = "SpecAccepted";
 function configOf({ controller, host }: Attempt): unknown {
   const result = controller.options.config?.safeParse(host.settings);
   if (result?.error) {
-    // Not permanent: settings change without a new epoch, so only a retry would notice the fix.
+    // It is not permanent, because a forwarder that does not check in would never learn of the fix.
     throw new ReconcileError(`the function's settings are invalid: ${describeProblems("config", result.error)}`, {
       reason: "InvalidConfig",
     });
@@ -92,7 +92,9 @@ async function finalizeIfGone(attempt: Attempt, status: Status): Promise<void> {
   if (!gone && !now)
     attempt.host.log.warn("cannot tell whether the primary outlived an outside effect", { error: causeOf(reply) });
   if (gone) attempt.primary = undefined;
-  if (gone || now?.deletionTimestamp) await runFinalize(attempt, attempt.input.primary, status);
+  if (!gone && !now?.deletionTimestamp) return;
+  attempt.forgetBriefing();
+  await runFinalize(attempt, attempt.input.primary, status);
 }
 
 async function reconcile(attempt: Attempt, status: Status): Promise<void> {
@@ -118,6 +120,6 @@ async function reconcile(attempt: Attempt, status: Status): Promise<void> {
 }
 
 /** The controller's share of a pass. It changes `status` in place, so that what it learnt survives a failure. */
-export function work(attempt: Attempt, status: Status): Promise<void> {
+export function runController(attempt: Attempt, status: Status): Promise<void> {
   return attempt.input.primary.metadata.deletionTimestamp ? finalize(attempt, status) : reconcile(attempt, status);
 }

@@ -1,7 +1,7 @@
 import { objectKey, type KubeObject, type Labels } from "../kube/object.js";
 import { hasLabels, matches, parseSelector, type Requirement } from "../kube/selector.js";
 import type { Source } from "../protocol/description.js";
-import { fingerprint, listDigest, UNSURE } from "../protocol/fingerprint.js";
+import { fingerprint, listDigest, UNSURE, type Version } from "../protocol/fingerprint.js";
 import type { Input } from "../protocol/receipt.js";
 
 interface Address {
@@ -48,7 +48,10 @@ export class Recorder {
   #torn: Input | undefined;
 
   /** The primary is left out of every input, as the receipt's `self` stands for it. */
-  constructor(primaryUid: string) {
+  constructor(
+    primaryUid: string,
+    private readonly version: Version,
+  ) {
     this.#primaryUid = primaryUid;
   }
 
@@ -75,6 +78,25 @@ export class Recorder {
       }
     }
     track.listings.set(`${namespace}/${selector}`, listing);
+  }
+
+  /** The objects that a list would return if it held nothing but what this pass has seen through `source`. */
+  seenIn(source: Source, namespace: string, selector: string): Address[] {
+    const listing: Listing = { namespace, selector, requirements: parseSelector(selector), members: new Map() };
+    const seen = [...this.#track(source).seen.values()];
+    return seen.filter((each) => spans(listing, each.namespace) && expectedIn(listing, each) !== undefined);
+  }
+
+  /** Records a list that was not made, as if it had returned `seenIn`. If there was more, the receipt disagrees. */
+  assumeListed(source: Source, namespace: string, selector: string): void {
+    const track = this.#track(source);
+    const members = this.seenIn(source, namespace, selector).map(objectKey);
+    track.listings.set(`${namespace}/${selector}`, {
+      namespace,
+      selector,
+      requirements: parseSelector(selector),
+      members: new Map(members.map((key) => [key, track.seen.get(key)?.fingerprint ?? ""])),
+    });
   }
 
   /** Folds in a write of this pass. `through` made it; `others` are the sources that also reach the object. */
@@ -126,7 +148,11 @@ export class Recorder {
   /** An object outside the source's labels is absent, because the forwarder does not watch it. */
   #sighting(source: Source, address: Address, object: KubeObject | undefined): Sighting {
     if (!object || !hasLabels(object.metadata.labels, source.labels)) return { ...address, fingerprint: null };
-    return { ...address, fingerprint: fingerprint(source, object), labels: { ...object.metadata.labels } };
+    return {
+      ...address,
+      fingerprint: fingerprint(source, object, this.version),
+      labels: { ...object.metadata.labels },
+    };
   }
 
   #see(track: Track, sighting: Sighting): void {

@@ -1,16 +1,41 @@
+// A pass, from its hint to its receipt: load, decide (reconcile, children, status), commit.
 import { randomBytes } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import type { Transport } from "../kube/transport.js";
-import type { Hint } from "../protocol/hint.js";
+import type { Briefing } from "../protocol/briefing.js";
+import type { ControllerDescription, FunctionDescription } from "../protocol/description.js";
+import { hintFields, type Hint } from "../protocol/hint.js";
 import { deadline, systemClock, type Clock } from "../runtime/clock.js";
-import { withFields, type Log } from "../runtime/log.js";
+import { withFields, type Log, type LogFields } from "../runtime/log.js";
 import { messageOf } from "../runtime/text.js";
-import type { PassHost } from "./attempt.js";
-import { answer, hintFields, logOutcome, type Outcome } from "./commit.js";
-import type { HostedFunction } from "./hosted.js";
+import { commit } from "./commit.js";
+import type { Decision, Outcome, PassHost, PassInput } from "./decision.js";
+import { recordEvents } from "./events.js";
+import type { Frame } from "./frame.js";
+import { load } from "./load.js";
 
 export const DEFAULT_PASS_TIMEOUT_MS = 30_000;
+export const OUT_OF_TIME = { reason: "DeadlineExceeded", message: "the pass ran out of time" };
+
+const MAX_ATTEMPTS = 4;
 const MOST_TIME_TO_ANSWER_MS = 3000;
+
+/** The time that an attempt has. */
+export interface Allowance {
+  /** Aborts when the whole pass must end. */
+  whole: AbortSignal;
+  /** How long the controller may still run. */
+  msLeft(): number;
+}
+
+/** The function's code, in this process or behind the relay. */
+export interface Decider {
+  readonly description: FunctionDescription;
+  /** The hint must name one of its controllers. */
+  decide(input: PassInput, host: PassHost, allowance?: Allowance): Promise<Decision>;
+  /** The code predates briefings, and would act on the watch's copy of a primary without confirming it. */
+  readonly unbriefed?: boolean;
+}
 
 export interface RunOptions extends Pick<PassHost, "settings" | "step"> {
   transport: Transport;
@@ -18,36 +43,81 @@ export interface RunOptions extends Pick<PassHost, "settings" | "step"> {
   clock?: Clock;
   /** The time for the whole pass. The controller is stopped somewhat sooner, so that the pass can be answered. */
   timeoutMs?: number;
+  /** How much sooner, at most. */
+  answerMs?: number;
   /** Stops the pass at once, without an answer. */
   signal?: AbortSignal;
+  briefing?: Briefing;
+  /** Whether to fetch together what the last pass read. It pays when each read would be a trip over a long link. */
+  prefetch?: boolean;
+  /** More for the pass's line in the log. */
+  report?(): LogFields;
 }
 
-/** Runs one whole pass with direct access to the cluster. It never rejects. */
-export async function runPass(fn: HostedFunction, hint: Hint, options: RunOptions): Promise<Outcome> {
+export function controllerFor({ name, controllers }: FunctionDescription, hint: Hint): ControllerDescription {
+  const controller = controllers.find((each) => each.name === hint.controller);
+  if (!controller) throw new Error(`the function ${name} has no controller ${hint.controller}`);
+  return controller;
+}
+
+function logOutcome(log: Log, outcome: Outcome, fields: LogFields): void {
+  if (outcome.result === "gone") log.debug("the primary is gone", fields);
+  else if (outcome.result === "unanswered") log.error("pass not answered", { error: outcome.cause, ...fields });
+  else if (outcome.receipt.failures === 0) log.info("reconciled", fields);
+  else log.warn("pass failed", { error: outcome.receipt.error, failures: outcome.receipt.failures, ...fields });
+}
+
+/** Runs one whole pass, on any delivery. A conflict starts it again from live reads. It never rejects. */
+export async function runPass(fn: Decider, hint: Hint, options: RunOptions): Promise<Outcome> {
   const { transport, settings, step, clock = systemClock, timeoutMs = DEFAULT_PASS_TIMEOUT_MS } = options;
   const log = withFields(options.log, hintFields(hint));
   const started = clock.now();
-  const workMs = timeoutMs - Math.min(MOST_TIME_TO_ANSWER_MS, timeoutMs / 4);
-  const whole = deadline(clock, timeoutMs, "the pass ran out of time", options.signal);
-  const working = deadline(clock, workMs, "the pass ran out of time", whole.signal);
-  setMaxListeners(0, whole.signal, working.signal);
+  const workMs = timeoutMs - Math.min(options.answerMs ?? MOST_TIME_TO_ANSWER_MS, timeoutMs / 4);
+  const workEnds = performance.now() + workMs;
+  const whole = deadline(clock, timeoutMs, OUT_OF_TIME.message, options.signal);
+  const working = deadline(clock, workMs, OUT_OF_TIME.message, whole.signal);
+  setMaxListeners(0, working.signal);
+  const host: PassHost = { transport, settings, step, log, signal: working.signal };
+  const allowance: Allowance = { whole: whole.signal, msLeft: () => Math.round(workEnds - performance.now()) };
 
-  let outcome: Outcome;
-  try {
-    const controller = fn.description.controllers.find(({ name }) => name === hint.controller);
-    if (!controller) throw new Error(`the function ${fn.description.name} has no controller ${hint.controller}`);
-    outcome = await answer({ hint, controller, transport, log, signal: whole.signal }, (primary, { last }) =>
-      fn.decide(
-        { hint, primary, last, now: clock.now(), seed: randomBytes(32).toString("base64url") },
-        { transport, settings, step, log, signal: working.signal },
-      ),
-    );
-  } catch (error) {
-    outcome = { result: "unanswered", cause: messageOf(error) };
-  } finally {
-    working.release();
-    whole.release();
+  async function attempts(): Promise<Outcome> {
+    const frame: Frame = {
+      hint,
+      controller: controllerFor(fn.description, hint),
+      transport,
+      log,
+      signal: whole.signal,
+    };
+    for (let attempt = 1; ; attempt++) {
+      const briefing = fn.unbriefed ? undefined : options.briefing;
+      const prefetchUntil = options.prefetch ? working.signal : undefined;
+      const loaded = await load(frame, { briefing, first: attempt === 1, prefetchUntil });
+      if ("result" in loaded) return loaded;
+
+      const last = attempt >= MAX_ATTEMPTS;
+      const input = {
+        hint,
+        ...loaded,
+        last,
+        now: Math.round(clock.now()),
+        seed: randomBytes(32).toString("base64url"),
+      };
+      const decision = await fn.decide(input, host, allowance);
+      if (decision.next === "gone") return { result: "gone" };
+      // Events go first, since a receipt tells whoever waits for it that the pass is over.
+      await recordEvents(frame, input.primary, input.now, decision.events);
+      const outcome = decision.next === "close" ? await commit(frame, input, decision) : "restart";
+      if (outcome !== "restart") return outcome;
+      if (last) return { result: "unanswered", cause: "the pass kept meeting conflicts" };
+    }
   }
-  if (!options.signal?.aborted) logOutcome(log, outcome, clock.now() - started);
+
+  const outcome = await attempts().catch((error: unknown): Outcome => ({
+    result: "unanswered",
+    cause: messageOf(error),
+  }));
+  working.release();
+  whole.release();
+  if (!options.signal?.aborted) logOutcome(log, outcome, { ...options.report?.(), ms: clock.now() - started });
   return outcome;
 }

@@ -1,25 +1,35 @@
+import type { ReconcileError } from "../author/errors.js";
 import { storedConditions, type Condition } from "../kube/conditions.js";
 import { statusOf, type KubeObject } from "../kube/object.js";
+import { withoutStatusReceipts } from "../protocol/fingerprint.js";
 import { asJson, mergePatch } from "../runtime/json.js";
+import type { Attempt } from "./attempt.js";
+import { Authorship } from "./authorship.js";
+import { draftCondition, settleConditions } from "./conditions.js";
+import type { Closing } from "./decision.js";
 
 /** The part of the stored status that is the controller's to change, as a copy. */
 export function editableStatus(primary: KubeObject): Record<string, unknown> {
-  const { conditions: _conditions, observedGeneration: _generation, ...rest } = statusOf(primary);
+  const {
+    conditions: _conditions,
+    observedGeneration: _generation,
+    ...rest
+  } = statusOf(withoutStatusReceipts(primary));
   return structuredClone(rest);
 }
 
 /**
  * The merge patch for `status`, or `undefined` if the CRD would store the same. Another project's CRD may prune the
  * generations that Rouse adds; a status that Rouse wrote and that lacks them shows it. Any other pruned field costs a
- * write that changes nothing, and no further pass, since the receipt records the server's reply.
+ * write in each pass, and no further pass, since the receipt records the server's reply.
  */
-export function statusPatch(
+function changesTo(
   primary: KubeObject,
   edited: object,
   conditions: Condition[],
   generation: number | undefined,
 ): object | undefined {
-  const stored = statusOf(primary);
+  const stored = statusOf(withoutStatusReceipts(primary));
   const whole = asJson({ ...edited, conditions, observedGeneration: generation });
   const ours = storedConditions(stored).find(({ type }) => type === "Reconciled");
   if (!ours) return mergePatch(stored, whole);
@@ -31,4 +41,47 @@ export function statusPatch(
     ),
   });
   return mergePatch(stored, storable) && mergePatch(stored, whole);
+}
+
+/** A controller that has been alone votes as soon as it sees another's vote, so this is only for one that is gone. */
+const PEER_WAIT_MS = 5000;
+
+/** Works out what the attempt leaves in the primary's status, given the fields as the controller edited them. */
+export function closingStatus(
+  attempt: Attempt,
+  primary: KubeObject,
+  edited: object,
+  failure: ReconcileError | undefined,
+): Pick<Closing, "status" | "authorship" | "summary"> {
+  const { name, options } = attempt.controller;
+  const { now, primary: asRead } = attempt.input;
+  const { generation } = asRead.metadata;
+  const { waitingFor } = attempt;
+  const authorship = new Authorship(primary, name, options.replaces);
+  attempt.conditions.set("Reconciled", draftCondition("Reconciled", !failure, failure?.reason, failure?.message));
+  const { conditions, own, others, deferred } = settleConditions(
+    storedConditions(statusOf(primary)),
+    attempt.conditions,
+    {
+      ending: failure ? "failed" : waitingFor === undefined ? "completed" : "waiting",
+      marks: options.conditions,
+      waitingFor,
+      generation,
+      now,
+      authorship,
+    },
+  );
+  if (deferred) attempt.wakeAt = Math.min(attempt.wakeAt, now + PEER_WAIT_MS);
+
+  const changes = changesTo(primary, edited, conditions, generation);
+  const ready = conditions.find(({ type }) => type === "Ready");
+  const type = ready?.status === "True" ? "Normal" : "Warning";
+  return {
+    status: changes && authorship.withoutOthersRemovals(changes),
+    authorship: attempt.version === 1 ? undefined : authorship.recordOf(own, others),
+    summary:
+      ready && !failure
+        ? { type, reason: ready.reason, message: ready.message || `Ready is ${ready.status}` }
+        : undefined,
+  };
 }

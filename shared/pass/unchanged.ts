@@ -65,6 +65,10 @@ export function provablyUnchanged(body: Body, live: KubeObject, manager: string)
   if (live.metadata.annotations?.[APPLIED_ANNOTATION] !== manifestDigest(body)) return false;
   if (isSecret(body) && !isSubset(body.data, "data" in live ? live.data : undefined)) return false;
   const { apiVersion: _version, kind: _kind, metadata, ...content } = body;
-  const { name: _name, namespace: _namespace, ...managedMetadata } = metadata;
+  const { name: _name, namespace: _namespace, ownerReferences, ...managedMetadata } = metadata;
+  // The owner reference of a busy child is held by another manager, so its value is compared.
+  const isStored = (wanted: unknown): boolean =>
+    live.metadata.ownerReferences?.some((each) => isSubset(wanted, each)) ?? false;
+  if (Array.isArray(ownerReferences) && !ownerReferences.every(isStored)) return false;
   return isManaged({ ...content, metadata: managedMetadata }, live, appliedEntry(live, manager)?.fieldsV1);
 }

@@ -71,7 +71,7 @@ export async function patchPrimary(attempt: Attempt, changes: object): Promise<K
     manager: attempt.manager,
     body,
   });
-  attempt.primary = outlivesWrite(patched) ? patched : undefined;
+  attempt.wrotePrimary(outlivesWrite(patched) ? patched : undefined);
   // The write is folded into the receipt, so nothing else would run a pass over the new spec.
   if (patched.metadata.generation !== metadata.generation) attempt.wakeAt = attempt.input.now;
   return patched;
@@ -99,6 +99,7 @@ export async function deleteTarget(
     uid: read.metadata.uid,
     gracePeriodSeconds,
   };
+  await attempt.confirmPrimary();
   const reply = await attempt.transport.call(call);
   if (!succeeded(reply) && reply.code !== 404) throw attempt.refused(call, reply);
   attempt.wrote(target, survivor(reply.body));
@@ -112,7 +113,7 @@ async function deletePrimary(attempt: Attempt): Promise<void> {
   const call: Call = { verb: "delete", resource, ...attempt.primaryPlace, uid, resourceVersion };
   const reply = await attempt.transport.call(call);
   if (!succeeded(reply) && reply.code !== 404) throw attempt.refused(call, reply);
-  attempt.primary = survivor(reply.body);
+  attempt.wrotePrimary(survivor(reply.body));
   attempt.wakeAt = attempt.input.now;
 }
 

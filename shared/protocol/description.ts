@@ -41,7 +41,7 @@ const controllerSchema = z.object({
   resyncMs: z.number().check(z.positive()),
 });
 
-const functionSchema = z.object({
+export const functionSchema = z.object({
   v: z.literal(1),
   name,
   epoch: z.string(),

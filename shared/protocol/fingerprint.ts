@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import type { KubeObject } from "../kube/object.js";
 import { parsePath, readPath } from "../runtime/json-path.js";
-import { canonicalJson } from "../runtime/json.js";
+import { canonicalJson, isRecord } from "../runtime/json.js";
 import type { Source } from "./description.js";
 
 export const RECEIPT_PREFIX = "receipt.rouse.dev/";
@@ -14,22 +14,49 @@ export function digest(text: string): string {
   return hash("sha256", text, "buffer").toString("base64url", 0, 12);
 }
 
-/** Status is in: a write to it by someone else must be noticed. Receipts are out: writing one must wake nobody. */
-function contentOf({ apiVersion: _version, kind: _kind, metadata, ...content }: KubeObject): object {
-  const { resourceVersion: _resourceVersion, managedFields: _managed, annotations = {}, ...meta } = metadata;
-  const kept = Object.entries(annotations).filter(([key]) => !key.startsWith(RECEIPT_PREFIX));
-  return { ...content, metadata: { ...meta, annotations: Object.fromEntries(kept) } };
+/** The version of a receipt, which is also the version of the fingerprints in it. */
+export type Version = 1 | 2;
+
+/** Another project may keep something else under `status.receipts`, so an entry of Rouse's is known by its start. */
+const isReceiptText = (value: unknown): boolean => typeof value === "string" && value.startsWith('{"v":2,');
+
+/** The object without the receipts in its status, or the very same object if there are none. */
+export function withoutStatusReceipts<T extends object>(object: T): T {
+  const status = "status" in object ? object.status : undefined;
+  if (!isRecord(status) || !isRecord(status.receipts) || !Object.values(status.receipts).some(isReceiptText))
+    return object;
+  const { receipts, ...rest } = status;
+  const others = Object.entries(receipts).filter(([, value]) => !isReceiptText(value));
+  if (others.length > 0) rest.receipts = Object.fromEntries(others);
+  return { ...object, status: Object.keys(rest).length > 0 ? rest : undefined };
 }
 
-/** The one definition of "changed", for forwarder and function alike. */
-export function fingerprint(source: Pick<Source, "builtin" | "fields">, object: KubeObject): string {
+/** The status is included, so that another writer's change to it is noticed. Writing a receipt must wake nobody. */
+function contentOf({ apiVersion: _version, kind: _kind, metadata, ...content }: KubeObject, version: Version): object {
+  const { resourceVersion: _resourceVersion, managedFields: _managed, annotations = {}, ...meta } = metadata;
+  const kept = Object.entries(annotations).filter(([key]) => !key.startsWith(RECEIPT_PREFIX));
+  return {
+    ...(version === 1 ? content : withoutStatusReceipts(content)),
+    metadata: { ...meta, annotations: Object.fromEntries(kept) },
+  };
+}
+
+/**
+ * The one definition of "changed", for forwarder and function alike. The versions differ only for an object with
+ * receipts in its status, which version 1 does not know to leave out.
+ */
+export function fingerprint(
+  source: Pick<Source, "builtin" | "fields">,
+  object: KubeObject,
+  version: Version = 2,
+): string {
   const { uid, resourceVersion, deletionTimestamp } = object.metadata;
   if (source.fields) {
-    const content = contentOf(object);
+    const content = contentOf(object, version);
     const values = source.fields.map((path) => readPath(content, parsePath(path)));
     return digest(canonicalJson([uid, deletionTimestamp !== undefined, values]));
   }
-  return digest(source.builtin ? `${uid}/${resourceVersion}` : canonicalJson(contentOf(object)));
+  return digest(source.builtin ? `${uid}/${resourceVersion}` : canonicalJson(contentOf(object, version)));
 }
 
 export function needsOnlyMetadata({ builtin, fields }: Pick<Source, "builtin" | "fields">): boolean {

@@ -1,5 +1,7 @@
 import * as z from "zod/mini";
 import { invalidPaths } from "../runtime/schema-errors.js";
+import type { LogFields } from "../runtime/log.js";
+import type { Version } from "./fingerprint.js";
 
 export const MAX_HINT_BYTES = 4096;
 
@@ -19,10 +21,30 @@ const hintSchema = z.object({
   uid: text(/^[-\w]{1,64}$/),
   /** A `Cause`; any word is read, so that a later forwarder may add one. */
   cause: text(/^[-a-z]{1,32}$/),
+  /** The highest version of a receipt that the forwarder reads. It is 1 if left out. */
+  reads: z.optional(z.int()),
+  /** The namespace in which the forwarder watches Receipt objects or, for a check-in, CheckIn objects. */
+  install: z.optional(text(/^[-a-z0-9]{1,63}$/)),
+  /** The primary has a Receipt object there. */
+  receiptObject: z.optional(z.boolean()),
+  /** On `sqs`: what the last pass read, as in a receipt but without the fingerprints. */
+  inputs: z.optional(
+    z.array(z.tuple([z.string(), z.string(), z.union([z.string(), z.object({ selector: z.string() })])])),
+  ),
+  /** On `sqs`: by source id, the `namespace/name` of each child in the view. `namespace/` is left out for the primary's. */
+  children: z.optional(z.record(z.string(), z.array(z.string()))),
 });
 
 /** "Look at this primary." It holds no object content, no address and no credential. */
 export type Hint = z.infer<typeof hintSchema>;
+
+/** The version of the receipt with which to answer a hint. */
+export const versionFor = ({ reads = 1 }: Hint): Version => (reads >= 2 ? 2 : 1);
+
+/** What a log line says of a hint. */
+export function hintFields({ cluster, controller, namespace, name, cause, id }: Hint): LogFields {
+  return { cluster, controller, namespace, name, cause, hint: id };
+}
 
 export const isClusterName = (name: string): boolean => CLUSTER_NAME.test(name);
 

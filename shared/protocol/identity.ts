@@ -1,11 +1,17 @@
 // The names by which Rouse marks its work on objects.
+import type { Labels } from "../kube/object.js";
 import { isLabelValue } from "../kube/selector.js";
-import { digest } from "./fingerprint.js";
+import { digest, RECEIPT_PREFIX } from "./fingerprint.js";
 
 /** On a primary, it stops passes from running the controller. */
 export const PAUSED_ANNOTATION = "rouse.dev/paused";
 /** On a child, it holds the digest of the manifest that was last applied. */
 export const APPLIED_ANNOTATION = "rouse.dev/applied";
+
+export const CONTROLLER_LABEL = "rouse.dev/controller";
+export const PRIMARY_LABEL = "rouse.dev/primary";
+/** On a child outside its primary's namespace. */
+export const NAMESPACE_LABEL = "rouse.dev/primary-namespace";
 
 /** The field manager under which a controller writes. */
 export const managerOf = (controller: string): string => `rouse-${controller}`;
@@ -19,3 +25,14 @@ export function labelValue(name: string): string {
     .slice(0, 50);
   return `${start || "x"}-${Buffer.from(digest(name), "base64url").toString("hex").slice(0, 12)}`;
 }
+
+/** The labels of a primary's children. They name it, and not its uid, so that they hold after a restore from backup. */
+export function childLabels(controller: string, primaryName: string): Labels {
+  return { [CONTROLLER_LABEL]: controller, [PRIMARY_LABEL]: labelValue(primaryName) };
+}
+
+/**
+ * On a primary whose CRD makes its conditions one value, this says which of them a controller set. It shares the
+ * receipts' prefix, so that no fingerprint includes it.
+ */
+export const authorshipAnnotation = (controller: string): string => `${RECEIPT_PREFIX}${controller}.conditions`;

@@ -21,12 +21,12 @@ export function reaches(source: Source, home: string | undefined, target: Place)
   return namespace === ALL_NAMESPACES || namespace === target.namespace;
 }
 
-/** Everything that a source selects in one namespace, or in all. */
-export function selectionOf(source: Source, namespace: string | undefined): Selection {
+/** What a source selects in one namespace, or in all. `selector` narrows that further by labels. */
+export function selectionOf(source: Source, namespace: string | undefined, selector = ""): Selection {
   return {
     resource: source.resource,
     namespace,
-    labelSelector: source.labels && formatSelector({ matchLabels: source.labels }),
+    labelSelector: [formatSelector({ matchLabels: source.labels }), selector].filter(Boolean).join() || undefined,
     fieldSelector: source.name && formatFieldSelector({ "metadata.name": source.name }),
   };
 }

@@ -1,8 +1,7 @@
 import * as z from "zod/mini";
-import type { KubeObject } from "../kube/object.js";
 import { parseSelector } from "../kube/selector.js";
 import { backoff } from "../runtime/clock.js";
-import { digest, RECEIPT_PREFIX } from "./fingerprint.js";
+import { digest, RECEIPT_PREFIX, type Version } from "./fingerprint.js";
 
 export const MAX_RECEIPT_BYTES = 16 * 1024;
 /** What is left for inputs once every other field is at its longest. */
@@ -11,13 +10,18 @@ const MAX_ERROR_LENGTH = 300;
 const FIRST_RETRY_MS = 1000;
 const LONGEST_RETRY_MS = 15 * 60_000;
 
-/** `kind` is a source's id. `namespace` is `""` for a cluster-scoped kind, and for a list of every namespace. */
-export type Input =
-  | { kind: string; namespace: string; name: string; fingerprint: string | null }
-  | { kind: string; namespace: string; selector: string; fingerprint: string };
+/**
+ * An object or a list that a pass read. `kind` is the id of a source in the description. `namespace` is `""` for a
+ * cluster-scoped kind, and for a list of every namespace.
+ */
+export type InputName = { kind: string; namespace: string } & ({ name: string } | { selector: string });
+
+/** The fingerprint is `null` for an object that was absent. */
+export type Input = InputName & { fingerprint: string | null };
 
 /** What one pass saw, and when the next is due. Times are milliseconds on the clock of whoever ran the pass. */
 export interface Receipt {
+  v: Version;
   hint: string;
   uid: string;
   generation: number;
@@ -29,6 +33,8 @@ export interface Receipt {
   wake: "timer" | "retry" | "resync";
   failures: number;
   error?: string;
+  /** The ids of the receipts in other homes that this pass saw, and that this one supersedes. */
+  over?: string[];
 }
 
 const short = z.string().check(z.maxLength(64));
@@ -39,7 +45,7 @@ const time = z.string().check(
 const count = z.int().check(z.nonnegative());
 
 const storedSchema = z.object({
-  v: z.literal(1),
+  v: z.literal([1, 2]),
   hint: short,
   uid: short,
   generation: count,
@@ -56,6 +62,7 @@ const storedSchema = z.object({
   wake: z.enum(["timer", "retry", "resync"]),
   failures: count,
   error: z.optional(z.string()),
+  over: z.optional(z.array(short).check(z.maxLength(8))),
 });
 
 type Stored = z.infer<typeof storedSchema>;
@@ -68,7 +75,7 @@ function storedInputs(inputs: readonly Input[]): Stored["inputs"] {
   return inputs.map((input) =>
     "name" in input
       ? [input.kind, input.namespace, input.name, input.fingerprint]
-      : [input.kind, input.namespace, { selector: input.selector }, input.fingerprint],
+      : [input.kind, input.namespace, { selector: input.selector }, input.fingerprint ?? ""],
   );
 }
 
@@ -76,9 +83,10 @@ export function inputBytes(inputs: readonly Input[]): number {
   return Buffer.byteLength(JSON.stringify(storedInputs(inputs)));
 }
 
-export function formatReceipt(receipt: Receipt): string {
+/** The version comes first, because that is how a receipt in a status is recognised. */
+export function formatReceipt({ v, ...receipt }: Receipt): string {
   const stored: Stored = {
-    v: 1,
+    v,
     ...receipt,
     inputs: storedInputs(receipt.inputs),
     at: new Date(receipt.at).toISOString(),
@@ -92,7 +100,7 @@ export function formatReceipt(receipt: Receipt): string {
 export function parseReceipt(text: string | undefined, uid: string): Receipt | undefined {
   if (text === undefined || Buffer.byteLength(text) > MAX_RECEIPT_BYTES) return undefined;
   try {
-    const { v: _version, ...stored } = storedSchema.parse(JSON.parse(text));
+    const stored = storedSchema.parse(JSON.parse(text));
     if (stored.uid !== uid) return undefined;
     const inputs = stored.inputs.map(([kind, namespace, target, fingerprint]): Input => {
       if (typeof target === "string") return { kind, namespace, name: target, fingerprint };
@@ -103,16 +111,6 @@ export function parseReceipt(text: string | undefined, uid: string): Receipt | u
   } catch {
     return undefined;
   }
-}
-
-export function receiptOf(primary: KubeObject, controller: string): Receipt | undefined {
-  return parseReceipt(primary.metadata.annotations?.[receiptAnnotation(controller)], primary.metadata.uid);
-}
-
-/** Consecutive failures so far. A new spec, or a deletion, raises the generation and so starts the count again. */
-export function failuresOf(primary: KubeObject, controller: string): number {
-  const last = receiptOf(primary, controller);
-  return last && last.generation === (primary.metadata.generation ?? 0) ? Math.min(last.failures, 1e9) : 0;
 }
 
 /** From 0 to 1. It differs between hints but needs no randomness, so a replayed pass gets the same. */

@@ -1,6 +1,7 @@
 import type { KubeObject, LiveMetadata } from "../kube/object.js";
 import { hasLabels } from "../kube/selector.js";
 import type { ControllerDescription, Source } from "./description.js";
+import { managerOf } from "./identity.js";
 import { receiptAnnotation } from "./receipt.js";
 
 /**
@@ -16,7 +17,8 @@ export function serves(controller: ControllerDescription, { metadata }: KubeObje
 export function holds({ name, finalizer }: ControllerDescription, metadata: LiveMetadata): boolean {
   if (!finalizer || !metadata.finalizers?.includes(finalizer)) return false;
   // A renamed finalizer may be another operator's too, which serves the objects outside these labels.
-  return finalizer === `rouse.dev/${name}` || metadata.annotations?.[receiptAnnotation(name)] !== undefined;
+  if (finalizer === `rouse.dev/${name}` || metadata.annotations?.[receiptAnnotation(name)] !== undefined) return true;
+  return metadata.managedFields?.some(({ manager }) => manager === managerOf(name)) ?? false;
 }
 
 /** What must be watched to see every object that a controller `serves`. */

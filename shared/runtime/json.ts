@@ -71,3 +71,13 @@ export function toJson(value: unknown): string {
     throw error;
   }
 }
+
+/** What `target` becomes under a JSON merge patch. Neither is changed. */
+export function withMergePatch(target: Record<string, unknown>, patch: object = {}): Record<string, unknown> {
+  const changes = Object.entries(patch).map(([key, value]: [string, unknown]) => {
+    const old = target[key];
+    return [key, isRecord(value) ? withMergePatch(isRecord(old) ? old : {}, value) : value];
+  });
+  const merged = Object.entries({ ...target, ...Object.fromEntries(changes) });
+  return Object.fromEntries(merged.filter(([, value]) => value !== null && value !== undefined));
+}

@@ -27,7 +27,7 @@ export interface CustomResourceDefinition {
         name: string;
         served: true;
         storage: true;
-        subresources: { status: Record<string, never> };
+        subresources?: { status: Record<string, never> };
         additionalPrinterColumns: PrinterColumn[];
         schema: { openAPIV3Schema: JsonSchema };
       },
@@ -105,7 +105,14 @@ function specSchema(spec: z.ZodType, path: string): JsonSchema {
 function statusSchema(status: z.ZodObject, path: string): JsonSchema {
   const { required, ...schema } = structuralSchema(status, path);
   if (schema.additionalProperties) throw new Error(`${path}: must have named fields. Remove .catchall().`);
-  return { ...schema, properties: { ...schema.properties, ...structuralSchema(standardStatus(), path).properties } };
+  const properties = { ...schema.properties, ...structuralSchema(standardStatus(), path).properties };
+  // A resource that has its own field of this name keeps it, and its receipts go into an annotation.
+  properties.receipts ??= {
+    type: "object",
+    description: "What each controller's last pass read. It is Rouse's own record.",
+    additionalProperties: { type: "string" },
+  };
+  return { ...schema, properties };
 }
 
 /** Looser than `metav1.Condition`, so that conditions which another operator left behind stay valid. */

@@ -2,7 +2,7 @@ import { Event, Secret } from "rouse";
 import { expect, test } from "vitest";
 import { eventually } from "../../infra/testing/eventually.js";
 import { unpack } from "../../shared/delivery/relay/wire.js";
-import { receiptOf } from "../../shared/protocol/receipt.js";
+import { receiptOf } from "../../shared/protocol/receipt-homes.js";
 import { runCli } from "../support/cli.js";
 import { DELIVERIES, useLab } from "./lab.js";
 import { Tile } from "./project/resources.js";

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { ConfigMap } from "rouse";
-import { receiptOf } from "../../shared/protocol/receipt.js";
+import { receiptOf } from "../../shared/protocol/receipt-homes.js";
 import { patiently } from "./pod.js";
 import { Palette, Tile } from "./project/resources.js";
 

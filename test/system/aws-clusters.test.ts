@@ -13,7 +13,7 @@ import { TestClient } from "../../infra/testing/client.js";
 import { connectAs, createAccount } from "../../infra/testing/cluster.js";
 import { eventually } from "../../infra/testing/eventually.js";
 import { sqsDelivery } from "../../shared/delivery/sqs/send.js";
-import { receiptOf } from "../../shared/protocol/receipt.js";
+import { receiptOf } from "../../shared/protocol/receipt-homes.js";
 import { Widget } from "../cluster/core/resources.js";
 import { kubeconfigFor, runCli, startCli } from "../support/cli.js";
 import { eventSource, functionUrl, MOTO_SENDER, startLambda, startMoto, swallowingProxy } from "./aws-emulators.js";

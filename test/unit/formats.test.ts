@@ -9,7 +9,8 @@ import { unpack } from "../../shared/delivery/relay/wire.js";
 import { parseDescription } from "../../shared/protocol/description.js";
 import { fingerprint, listDigest } from "../../shared/protocol/fingerprint.js";
 import { parseHint } from "../../shared/protocol/hint.js";
-import { formatReceipt, parseReceipt, receiptOf } from "../../shared/protocol/receipt.js";
+import { receiptOf } from "../../shared/protocol/receipt-homes.js";
+import { formatReceipt, parseReceipt } from "../../shared/protocol/receipt.js";
 import { parseClusterEntry } from "../../shared/registry/entries.js";
 import { openRegistry } from "../../shared/registry/registry.js";
 

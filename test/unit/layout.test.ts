@@ -46,6 +46,22 @@ test("the forwarder knows no controller code, and of a delivery only its interfa
   expect(strays("infra/forwarder", allowed)).toEqual([]);
 });
 
+test("no files import each other in a circle, not even for types", () => {
+  const edges = new Map();
+  for (const { file, target } of ["shared", "infra", "functions"].flatMap(importsUnder))
+    edges.set(file, [...(edges.get(file) ?? []), target.replace(/\.js$/, ".ts")]);
+  const [circles, done] = [[], new Set()];
+  function visit(file, trail) {
+    if (trail.includes(file)) circles.push([...trail.slice(trail.indexOf(file)), file].join(" -> "));
+    else if (!done.has(file)) {
+      for (const target of edges.get(file) ?? []) visit(target, [...trail, file]);
+      done.add(file);
+    }
+  }
+  for (const file of edges.keys()) visit(file, []);
+  expect(circles).toEqual([]);
+});
+
 test.each(readdirSync("functions"))(
   "the function %s imports only the public entry point, as an outside author would",
   (name) => {

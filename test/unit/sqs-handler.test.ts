@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { sqsHandler } from "../../shared/delivery/sqs/receive.js";
 import { noAnswer } from "../../shared/kube/errors.js";
 import { hostFunction } from "../../shared/pass/hosted.js";
-import { receiptOf } from "../../shared/protocol/receipt.js";
+import { receiptOf } from "../../shared/protocol/receipt-homes.js";
 import { Widget } from "../cluster/core/resources.js";
 import { hintFor, recordingLog } from "./sqs-fixtures.js";
 

@@ -9,6 +9,7 @@ import { promptShutdownSignal } from "../../../shared/runtime/shutdown.js";
 import { deliveryOf, urlsFor, withDeliveryOptions, type DeliveryFlags } from "../delivery-options.js";
 import {
   builtOption,
+  checkInOption,
   clusterOption,
   functionsOption,
   logFor,
@@ -25,6 +26,7 @@ interface ForwardFlags extends KubeconfigOptions, DeliveryFlags, ReplicaFlags {
   functions?: string[];
   built?: string;
   relayKeyFile?: string;
+  checkInSeconds: number;
   namespace?: string[];
   cluster: string;
   logLevel: LogLevel;
@@ -73,7 +75,8 @@ async function forward(flags: ForwardFlags): Promise<void> {
   }));
   const { cluster, namespace: namespaces } = flags;
   await preflight(connection, descriptions, delivery === "sqs" ? ["forwarder"] : ["forwarder", "function"], namespaces);
-  await serveForwarder({ cluster, namespaces, connection, functions, log }, signal, flags);
+  const tuning = { checkInMs: flags.checkInSeconds * 1000 };
+  await serveForwarder({ cluster, namespaces, connection, functions, log, tuning }, signal, flags);
 }
 
 export function addForwardCommand(program: Command): void {
@@ -89,6 +92,7 @@ export function addForwardCommand(program: Command): void {
     .addOption(builtOption());
   withDeliveryOptions(command, ["sqs", "relay"])
     .option("--relay-key-file <path>", "this cluster's relay key; a new one in the file is used at once")
+    .addOption(checkInOption())
     .addOption(namespacesOption())
     .addOption(clusterOption())
     .addOption(logLevelOption())

@@ -2,7 +2,7 @@ import { ApiError, bodyOf } from "../../../shared/kube/errors.js";
 import { listPages } from "../../../shared/kube/list.js";
 import { isKubeObject, type KubeObject } from "../../../shared/kube/object.js";
 import type { Selection } from "../../../shared/kube/transport.js";
-import { receiptOf } from "../../../shared/protocol/receipt.js";
+import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
 import { serves } from "../../../shared/protocol/served.js";
 import type { Known, Scope } from "../operate/scope.js";
 import { selectionsOf } from "../operate/targets.js";

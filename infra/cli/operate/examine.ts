@@ -3,7 +3,8 @@ import { storedConditions, type Condition } from "../../../shared/kube/condition
 import { statusOf, type KubeObject } from "../../../shared/kube/object.js";
 import type { Transport } from "../../../shared/kube/transport.js";
 import { PAUSED_ANNOTATION } from "../../../shared/protocol/identity.js";
-import { receiptOf, type Receipt } from "../../../shared/protocol/receipt.js";
+import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
+import type { Receipt } from "../../../shared/protocol/receipt.js";
 import { hasChanged, inputStates, type InputState } from "./changes.js";
 import { counted, isoTime, relative } from "./output.js";
 import type { Known } from "./scope.js";

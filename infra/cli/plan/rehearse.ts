@@ -2,7 +2,7 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { ApiError, describeCall } from "../../../shared/kube/errors.js";
 import { isKubeObject, type KubeObject } from "../../../shared/kube/object.js";
 import { succeeded, type Call, type Reply, type Transport } from "../../../shared/kube/transport.js";
-import type { PassHost } from "../../../shared/pass/attempt.js";
+import type { PassHost } from "../../../shared/pass/decision.js";
 import type { HostedFunction } from "../../../shared/pass/hosted.js";
 import { DEFAULT_PASS_TIMEOUT_MS } from "../../../shared/pass/run.js";
 import type { ControllerDescription } from "../../../shared/protocol/description.js";

@@ -1,7 +1,8 @@
 import { describeCall } from "../../kube/errors.js";
 import { isKubeObject, objectKey, type KubeObject } from "../../kube/object.js";
 import { hasLabels } from "../../kube/selector.js";
-import { succeeded, type Call, type Reply, type Transport } from "../../kube/transport.js";
+import { ONLY_IF_ABSENT, succeeded, type Call, type Reply, type Transport } from "../../kube/transport.js";
+import type { PassInput } from "../../pass/decision.js";
 import type { ControllerDescription, Source } from "../../protocol/description.js";
 import { managerOf } from "../../protocol/identity.js";
 import { refusalOf, sameResource, sourcesAllowing, type Place } from "../../protocol/permission.js";
@@ -11,15 +12,16 @@ import type { Log } from "../../runtime/log.js";
 import { messageOf } from "../../runtime/text.js";
 import { checkCall } from "./messages.js";
 
-/** No stored object has this version, so an apply that carries it can only create. */
-const ONLY_IF_ABSENT = "1";
-
 /** The uid or resourceVersion to which the API server will hold a write. */
 function guardOf(call: Call): unknown {
   if (call.verb === "delete") return call.uid;
   if (!("resource" in call && "body" in call)) return undefined;
-  if (!Array.isArray(call.body)) return readPath(call.body, ["metadata", "resourceVersion"]);
-  const last: unknown = call.body.at(-1);
+  if (!Array.isArray(call.body)) {
+    const uid = call.verb === "apply" ? readPath(call.body, ["metadata", "uid"]) : undefined;
+    return readPath(call.body, ["metadata", "resourceVersion"]) ?? uid;
+  }
+  const [first, last]: unknown[] = [call.body[0], call.body.at(-1)];
+  if (isRecord(first) && first.op === "test" && first.path === "/metadata/uid") return first.value;
   return isRecord(last) && last.op === "replace" && last.path === "/metadata/resourceVersion" ? last.value : undefined;
 }
 
@@ -59,7 +61,23 @@ export class Gate {
 
     const writes = call.verb === "create" || call.verb === "apply" || call.verb === "patch";
     const manager = writes ? { manager: managerOf(this.controller.name) } : {};
-    const reply = await this.transport.call({ ...call, ...manager }, signal);
+    return this.#show(call, await this.transport.call({ ...call, ...manager }, signal), narrowed);
+  }
+
+  /** An attempt's input as the function may see it. What is in it counts as shown. */
+  brief(input: PassInput): PassInput {
+    for (const source of this.controller.sources) {
+      for (const { key, guard } of input.children?.[source.id] ?? [])
+        if (guard) this.#shown.add(this.#mark(source, { name: key }, guard.resourceVersion));
+    }
+    const prefetched = input.prefetched?.map(({ call, reply }) => ({
+      call,
+      reply: this.#show(call, reply, this.#narrowedSources(call)),
+    }));
+    return { ...input, prefetched };
+  }
+
+  #show(call: Call, reply: Reply, narrowed: Source[]): Reply {
     if (call.verb === "service" || !succeeded(reply)) return reply;
     this.#note(call, reply.body);
     const { body } = reply;

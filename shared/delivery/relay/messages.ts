@@ -1,7 +1,11 @@
 import * as z from "zod/mini";
 import { isKubeObject, type KubeObject } from "../../kube/object.js";
-import type { Call } from "../../kube/transport.js";
+import type { Call, Reply } from "../../kube/transport.js";
+import { childrenSchema } from "../../protocol/briefing.js";
+import { answerSchema } from "../../protocol/check-in.js";
 import { checkHint, type Hint } from "../../protocol/hint.js";
+import { receiptSpecSchema } from "../../protocol/receipt-homes.js";
+import { MAX_RECEIPT_BYTES } from "../../protocol/receipt.js";
 import { isRecord } from "../../runtime/json.js";
 import { invalidPaths } from "../../runtime/schema-errors.js";
 
@@ -36,6 +40,10 @@ const startSchema = z.object({
   last: z.boolean(),
   now: z.int().check(z.nonnegative()),
   seed: short.check(z.minLength(32)),
+  fromWatch: z.optional(z.boolean()),
+  children: z.optional(childrenSchema),
+  prefetched: z.optional(z.array(z.object({ call: z.custom<Call>(isRecord), reply: z.custom<Reply>(isRecord) }))),
+  receiptObject: z.optional(receiptSpecSchema),
 });
 
 const requestSchema = z.object({ head: headSchema, start: startSchema, rounds: z.array(z.array(entrySchema)) });
@@ -56,12 +64,15 @@ const replySchema = z.discriminatedUnion("next", [
   z.object({ v, next: z.literal("epoch") }),
   z.object({ v, next: z.literal("restart"), events, at: z.int() }),
   z.object({ v, next: z.literal("gone") }),
+  z.extend(answerSchema, { v, next: z.literal("check-in") }),
   /** It names no object: the forwarder writes all of it to the primary that it asked about. */
   z.object({
     v,
     next: z.literal("close"),
     resourceVersion: short.check(z.minLength(1)),
     status: z.optional(z.custom<object>(isRecord)),
+    selfWithStatus: z.optional(text.check(z.maxLength(64))),
+    authorship: z.optional(z.object({ text: text.check(z.maxLength(MAX_RECEIPT_BYTES)), first: z.boolean() })),
     summary: z.optional(eventSchema),
     events,
     receipt: text,
@@ -125,8 +136,6 @@ export interface RelayRequest {
   start: Start;
   rounds: Entry[][];
 }
-
-export const OUT_OF_TIME: Stop = { reason: "DeadlineExceeded", message: "the pass ran out of time" };
 
 export function overLimit(message: string): Stop {
   return { reason: "RelayLimitExceeded", message };

@@ -1,13 +1,14 @@
 import { Hono, type Context } from "hono";
-import type { PassHost } from "../../pass/attempt.js";
-import { hintFields } from "../../pass/commit.js";
-import type { HostedFunction } from "../../pass/hosted.js";
+import type { PassHost } from "../../pass/decision.js";
+import { answerCheckIn, type HostedFunction } from "../../pass/hosted.js";
+import { isCheckIn } from "../../protocol/check-in.js";
+import { hintFields } from "../../protocol/hint.js";
 import { systemClock, type Clock } from "../../runtime/clock.js";
 import { readBody } from "../../runtime/http.js";
 import { toJson } from "../../runtime/json.js";
 import { withFields, type Log } from "../../runtime/log.js";
 import { messageOf } from "../../runtime/text.js";
-import { checkRequest, overLimit, type RelayRequest } from "./messages.js";
+import { checkRequest, overLimit, type RelayReply, type RelayRequest } from "./messages.js";
 import { fail, replay } from "./replay.js";
 import { MAX_SKEW_MS, readClaim, sameSignature, SIGNATURE_HEADER, signReply, signRequest } from "./signature.js";
 import { BODY_TYPE, BYTE_LIMITS, fits, MAX_WIRE_BYTES, pack, unpack } from "./wire.js";
@@ -107,7 +108,7 @@ export function relayApp(fn: HostedFunction, { findKey, settings, log, clock = s
     if (cluster !== claim.cluster) {
       return { status: 403, counter: "WrongCluster", message: `a key of ${claim.cluster} cannot speak for ${cluster}` };
     }
-    if (!controllers.some((each) => each.name === controller)) {
+    if (!isCheckIn(request.start.hint) && !controllers.some((each) => each.name === controller)) {
       return { status: 404, counter: "Unanswered", message: `the function ${name} has no controller ${controller}` };
     }
     return { request, sign: (reply) => signReply(secret, claim.signature, reply) };
@@ -128,7 +129,11 @@ export function relayApp(fn: HostedFunction, { findKey, settings, log, clock = s
       log: withFields(log, hintFields(request.start.hint)),
       signal: c.req.raw.signal,
     };
-    let reply = pack(toJson(await replay(fn, request, options)));
+    const { hint } = request.start;
+    const answer: RelayReply = isCheckIn(hint)
+      ? { v: 1, next: "check-in", ...(await answerCheckIn(fn, hint, options.settings, log)) }
+      : await replay(fn, request, options);
+    let reply = pack(toJson(answer));
     if (!fits([reply])) {
       const why = overLimit(`the pass sends more at once than the relay carries: ${BYTE_LIMITS}`);
       reply = pack(toJson(await fail(fn, request.start, why, options)));

@@ -1,18 +1,10 @@
-import type { PassHost } from "../../pass/attempt.js";
-import type { Decision } from "../../pass/commit.js";
+import type { Decision, PassHost } from "../../pass/decision.js";
 import type { HostedFunction } from "../../pass/hosted.js";
+import { OUT_OF_TIME } from "../../pass/run.js";
 import { formatReceipt } from "../../protocol/receipt.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { Log } from "../../runtime/log.js";
-import {
-  OUT_OF_TIME,
-  type Entry,
-  type RelayReply,
-  type RelayRequest,
-  type Start,
-  type Stop,
-  type Wanted,
-} from "./messages.js";
+import type { Entry, RelayReply, RelayRequest, Start, Stop, Wanted } from "./messages.js";
 import { Stage, type Ask } from "./stage.js";
 import { outcomeOf } from "./steps.js";
 
@@ -99,8 +91,9 @@ export async function fail(fn: HostedFunction, start: Start, why: Stop, options:
  * so a deterministic controller takes the same path. Nothing of the pass runs on once this has settled.
  */
 export async function replay(fn: HostedFunction, request: RelayRequest, options: ReplayOptions): Promise<RelayReply> {
-  const { head, start, rounds } = request;
-  const { epoch } = fn.description;
+  const { head, start } = request;
+  const rounds = request.rounds.filter((round) => round.length > 0);
+  const epoch = await fn.epochOf(options.settings);
   if (rounds.length > 0 && head.epoch !== epoch) return { v: 1, next: "epoch" };
 
   const stage = new Stage();

@@ -1,18 +1,11 @@
-import type { Decision } from "../../pass/commit.js";
+import type { Decision } from "../../pass/decision.js";
+import { OUT_OF_TIME } from "../../pass/run.js";
+import type { Hint } from "../../protocol/hint.js";
 import { parseReceipt } from "../../protocol/receipt.js";
 import { toJson } from "../../runtime/json.js";
 import type { Gate } from "./gate.js";
-import {
-  OUT_OF_TIME,
-  overLimit,
-  type Entry,
-  type Head,
-  type RelayReply,
-  type Start,
-  type Stop,
-  type Wanted,
-} from "./messages.js";
-import { BYTE_LIMITS, fits, MAX_JSON_BYTES, MAX_ROUNDS, pack, type Packed } from "./wire.js";
+import { overLimit, type Entry, type Head, type RelayReply, type Start, type Stop, type Wanted } from "./messages.js";
+import { BYTE_LIMITS, fits, Lines, MAX_JSON_BYTES, MAX_ROUNDS, pack } from "./wire.js";
 
 export interface RoundsOptions {
   start: Start;
@@ -34,8 +27,24 @@ const TOO_LONG = overLimit(
   `the pass needs more than the relay's ${MAX_ROUNDS} rounds. Make independent calls together, with Promise.all`,
 );
 
+/**
+ * A round with no entries. A function that knows no briefings or check-ins takes it for part of a transcript that other
+ * code made, and so answers `epoch` without running the controller. Any other skips it.
+ */
+const BARRIER = "[]";
+
+function bodyOf(head: Head, { members }: Lines): Buffer {
+  return Buffer.concat([pack(toJson(head)), ...members].map(({ bytes }) => bytes));
+}
+
+/** It has every field of a request for a pass, so that any function can read it. */
+export function checkInRequest(hint: Hint): Buffer {
+  const start = { hint, primary: { metadata: { name: hint.name } }, last: true, now: 0, seed: "0".repeat(32) };
+  return bodyOf({ v: 1, msLeft: 0 }, new Lines().with(toJson(start)).with(BARRIER));
+}
+
 /** Makes a round's calls, and gives it as a line of the transcript. `undefined` once it is too large to be one. */
-async function complete(round: (Entry | Wanted)[], { gate, working }: RoundsOptions): Promise<Packed | undefined> {
+async function complete(round: (Entry | Wanted)[], { gate, working }: RoundsOptions): Promise<string | undefined> {
   const entries: string[] = [];
   const queue = round.entries();
   let length = 0;
@@ -48,7 +57,7 @@ async function complete(round: (Entry | Wanted)[], { gate, working }: RoundsOpti
     }
   }
   await Promise.all(Array.from({ length: Math.min(CALLS_AT_ONCE, round.length) }, drain));
-  return length > MAX_JSON_BYTES ? undefined : pack(`[${entries.join()}]`);
+  return length > MAX_JSON_BYTES ? undefined : `[${entries.join()}]`;
 }
 
 function decisionIn(reply: Exclude<RelayReply, { next: "calls" }>, { hint, now, last }: Start): Decision {
@@ -56,6 +65,7 @@ function decisionIn(reply: Exclude<RelayReply, { next: "calls" }>, { hint, now, 
     if (last) throw new Error("the function's code kept changing during the pass");
     return { next: "restart", events: [], at: now };
   }
+  if (reply.next === "check-in") throw new Error("the function took a hint for a check-in");
   if (reply.next !== "close") return reply;
   const receipt = parseReceipt(reply.receipt, hint.uid);
   if (receipt?.hint !== hint.id) throw new Error("the function's receipt is malformed, or is not for this pass");
@@ -65,7 +75,8 @@ function decisionIn(reply: Exclude<RelayReply, { next: "calls" }>, { hint, now, 
 /** One attempt at a pass: asks the function, makes the calls that it wants, and asks again, until it decides. */
 export async function playRounds(options: RoundsOptions): Promise<Decision> {
   const { start, working } = options;
-  const transcript = [pack(toJson(start))];
+  let transcript = new Lines().with(toJson(start));
+  if (start.fromWatch) transcript = transcript.with(BARRIER);
   let epoch: string | undefined;
   let stop: Stop | undefined;
 
@@ -73,8 +84,9 @@ export async function playRounds(options: RoundsOptions): Promise<Decision> {
     for (const round of rounds) {
       const line = await complete(round, options);
       if (working.aborted) return OUT_OF_TIME;
-      if (!line || !fits([...transcript, line], HEAD_BYTES)) return TOO_LARGE;
-      transcript.push(line);
+      const longer = line && transcript.with(line);
+      if (!longer || !fits(longer.members, HEAD_BYTES)) return TOO_LARGE;
+      transcript = longer;
     }
     return undefined;
   }
@@ -82,7 +94,7 @@ export async function playRounds(options: RoundsOptions): Promise<Decision> {
   for (let round = 1; ; round++) {
     if (working.aborted) stop ??= OUT_OF_TIME;
     const head: Head = { v: 1, epoch, msLeft: Math.max(LEAST_REPLAY_MS, options.msLeft()), stop };
-    const reply = await options.send(Buffer.concat([pack(toJson(head)), ...transcript].map(({ bytes }) => bytes)));
+    const reply = await options.send(bodyOf(head, transcript));
     if (reply.next !== "calls") return decisionIn(reply, start);
     if (stop) throw new Error(`the function went on after it was told to stop: ${stop.message}`);
     epoch = reply.epoch;

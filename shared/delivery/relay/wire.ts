@@ -10,10 +10,7 @@ export const MAX_JSON_BYTES = 16 * 1024 * 1024;
 export const BYTE_LIMITS = "16 MiB of JSON, or 4 MiB once compressed";
 export const BODY_TYPE = "application/octet-stream";
 
-/**
- * One line of JSON as a gzip member. A body is one or more of them end to end, so the forwarder compresses each round
- * of a transcript once, and keeps only that.
- */
+/** One or more lines of JSON as a gzip member. A body is one or more members end to end. */
 export interface Packed {
   bytes: Buffer;
   jsonBytes: number;
@@ -27,6 +24,27 @@ export function pack(json: string): Packed {
 export function fits(lines: readonly Packed[], spare = 0): boolean {
   const total = (size: (line: Packed) => number): number => lines.reduce((sum, line) => sum + size(line), spare);
   return total(({ bytes }) => bytes.length) <= MAX_WIRE_BYTES && total(({ jsonBytes }) => jsonBytes) <= MAX_JSON_BYTES;
+}
+
+/** Twice the distance over which gzip finds a repeat. */
+const OPEN_MEMBER_LENGTH = 64 * 1024;
+
+/**
+ * The lines that each request repeats. Rounds are much alike, so the latest are compressed together, again for each
+ * request. Once they fill a member, only that is kept of them.
+ */
+export class Lines {
+  constructor(
+    readonly members: readonly Packed[] = [],
+    /** The text of the last member, while more may join it. */
+    private readonly open?: string,
+  ) {}
+
+  with(json: string): Lines {
+    const text = this.open === undefined ? json : `${this.open}\n${json}`;
+    const closed = this.open === undefined ? this.members : this.members.slice(0, -1);
+    return new Lines([...closed, pack(text)], text.length < OPEN_MEMBER_LENGTH ? text : undefined);
+  }
 }
 
 const NOT_A_MESSAGE = "not a relay message: it is not gzipped lines of JSON";

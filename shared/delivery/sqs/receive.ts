@@ -1,9 +1,14 @@
-import { hintFields } from "../../pass/commit.js";
-import type { HostedFunction } from "../../pass/hosted.js";
+import { ApiError } from "../../kube/errors.js";
+import { succeeded, type Transport } from "../../kube/transport.js";
+import type { Settings } from "../../pass/decision.js";
+import { answerCheckIn, type HostedFunction } from "../../pass/hosted.js";
 import { runPass, type RunOptions } from "../../pass/run.js";
-import { parseHint, type Hint } from "../../protocol/hint.js";
+import { checkInWrite, isCheckIn } from "../../protocol/check-in.js";
+import { hintFields, parseHint, type Hint } from "../../protocol/hint.js";
+import { deadline, systemClock } from "../../runtime/clock.js";
 import { messageOf } from "../../runtime/text.js";
 import type { FindCluster } from "./clusters.js";
+import { briefingIn } from "./message.js";
 
 /** The parts of Lambda's SQS event that are read. */
 export interface SqsRecord {
@@ -17,7 +22,10 @@ export type SqsHandler = (
   context: { getRemainingTimeInMillis(): number },
 ) => Promise<{ batchItemFailures: { itemIdentifier: string }[] }>;
 
-export interface SqsHandlerOptions extends Omit<RunOptions, "transport" | "timeoutMs" | "settings"> {
+export interface SqsHandlerOptions extends Omit<
+  RunOptions,
+  "transport" | "timeoutMs" | "settings" | "briefing" | "prefetch"
+> {
   findCluster: FindCluster;
   settings: RunOptions["settings"] | (() => Promise<RunOptions["settings"]>);
 }
@@ -44,6 +52,18 @@ export function sqsHandler(fn: HostedFunction, { findCluster, ...options }: SqsH
   const drop = (hint: Hint, counter: string, why: string, error?: string): void =>
     log.warn(`hint dropped: ${why}`, { ...hintFields(hint), counter, error });
 
+  /** A queue has no way back, so the answer is written where the forwarder watches for it. */
+  async function checkIn(hint: Hint, transport: Transport, settings: Settings, timeoutMs: number): Promise<void> {
+    const answer = await answerCheckIn(fn, hint, settings, log);
+    if (!hint.install) return;
+    const { clock = systemClock } = options;
+    const call = checkInWrite(hint.install, fn.description.name, hint, answer, clock.now());
+    const limit = deadline(clock, timeoutMs, "the check-in ran out of time", options.signal);
+    const reply = await transport.call(call, limit.signal).finally(limit.release);
+    if (!succeeded(reply))
+      drop(hint, "Unanswered", "its check-in could not be answered", new ApiError(call, reply).message);
+  }
+
   /** `sent` are the hints for one primary, newest first. They need one pass. */
   async function handle(sent: [Sent, ...Sent[]], timeLeft: () => number): Promise<void> {
     const [{ hint: newest }] = sent;
@@ -59,7 +79,11 @@ export function sqsHandler(fn: HostedFunction, { findCluster, ...options }: SqsH
       const hint = sent.find(({ sender }) => cluster.allows(sender))?.hint;
       if (!hint) return;
       const { transport } = cluster;
-      const outcome = await runPass(fn, hint, { ...options, settings, transport, timeoutMs: timeLeft() });
+      if (isCheckIn(hint)) return await checkIn(hint, transport, settings, timeLeft());
+      // The digest of the settings is slow on purpose, so at a cold start it is made while the first reads are under way.
+      fn.epochOf(settings).catch(() => {});
+      const briefed = { briefing: briefingIn(hint), prefetch: true };
+      const outcome = await runPass(fn, hint, { ...options, ...briefed, settings, transport, timeoutMs: timeLeft() });
       if (outcome.result === "unanswered") drop(hint, "Unanswered", "the forwarder will send it again");
     } catch (error) {
       drop(newest, "RegistryFailed", "the registry could not be read", messageOf(error));

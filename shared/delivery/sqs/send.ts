@@ -3,6 +3,7 @@ import { SendMessageBatchCommand, type SQSClient } from "@aws-sdk/client-sqs";
 import type { Hint } from "../../protocol/hint.js";
 import { backoff, deadline, pause, systemClock } from "../../runtime/clock.js";
 import type { Delivery } from "../delivery.js";
+import { messageFor } from "./message.js";
 
 export interface SqsDeliveryOptions {
   client: SQSClient;
@@ -14,6 +15,7 @@ export interface SqsDeliveryOptions {
 
 interface Entry {
   hint: Hint;
+  message: string;
   resolve(): void;
   reject(error: unknown): void;
 }
@@ -32,9 +34,9 @@ export function sqsDelivery({ client, queueUrl, capacity = 64, patienceMs = 50_0
 
   /** SQS can answer 200 and still have failed some entries. */
   async function sendBatch(entries: Entry[], signal: AbortSignal, attempt = 1): Promise<void> {
-    const Entries = entries.map(({ hint }, index) => ({
+    const Entries = entries.map(({ hint, message }, index) => ({
       Id: String(index),
-      MessageBody: JSON.stringify(hint),
+      MessageBody: message,
       MessageGroupId: groupIdOf(hint),
       // SQS swallows a repeated id for five minutes, so it must be new for each send, as the hint's id is.
       MessageDeduplicationId: hint.id,
@@ -62,12 +64,17 @@ export function sqsDelivery({ client, queueUrl, capacity = 64, patienceMs = 50_0
     }
   }
 
+  const send: Delivery["send"] = (hint, signal, briefing) =>
+    new Promise((resolve, reject) => {
+      const message = messageFor(hint, briefing);
+      if (waiting.push({ hint, message, resolve, reject }) === 1) setImmediate(flush, signal);
+    });
+
   return {
     capacity,
     patienceMs,
-    send: (hint, signal) =>
-      new Promise((resolve, reject) => {
-        if (waiting.push({ hint, resolve, reject }) === 1) setImmediate(flush, signal);
-      }),
+    namesOnly: true,
+    send,
+    checkIn: (hint, signal) => send(hint, signal).then(() => "queued"),
   };
 }

@@ -2,7 +2,7 @@ import { Job, Node, Pod, Service } from "rouse";
 import { addNode, conditionOf, eventually } from "rouse/testing";
 import { expect, inject } from "vitest";
 import { Configuration, Instance } from "../../../functions/akri/resources.js";
-import { receiptOf } from "../../../shared/protocol/receipt.js";
+import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
 import { upstreamSample } from "../../support/upstream.js";
 import { agentOn } from "./agent.js";
 import { brokerPods, configure, eventOn, TAINT } from "./fixtures.js";

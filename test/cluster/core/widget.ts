@@ -1,5 +1,5 @@
 import { ConfigMap, defineController, Event } from "rouse";
-import { receiptOf } from "../../../shared/protocol/receipt.js";
+import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
 import { Widget } from "./resources.js";
 
 export const widgetController = (options) =>

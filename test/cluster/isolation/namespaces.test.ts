@@ -1,6 +1,7 @@
 import { Namespace, Secret } from "rouse";
 import { expect } from "vitest";
-import { formatReceipt, receiptAnnotation, receiptOf } from "../../../shared/protocol/receipt.js";
+import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
+import { formatReceipt, receiptAnnotation } from "../../../shared/protocol/receipt.js";
 import { scenarios } from "../../support/scenarios.js";
 import { createSession, INGRESS } from "../amalthea/session.js";
 import { FUNCTIONS, objectsOf } from "./functions.js";

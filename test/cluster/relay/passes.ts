@@ -1,6 +1,6 @@
 import { Event } from "rouse";
 import { conditionOf } from "rouse/testing";
-import { receiptOf } from "../../../shared/protocol/receipt.js";
+import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
 import { Widget } from "../core/resources.js";
 
 /** The rounds that each pass took, from the forwarder's log. */

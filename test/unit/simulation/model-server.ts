@@ -77,7 +77,11 @@ export function modelServer(clock) {
     if (verb === "get") return { code: 200, body: copy(live) };
     if (verb === "create" && live) return refuse(409, "AlreadyExists", name);
     if (uid && uid !== live?.metadata.uid && !rest.subresource)
-      return refuse(verb === "patch" ? 422 : 409, "wrong uid", name);
+      return refuse(
+        verb === "patch" ? 422 : 409,
+        verb === "patch" ? "metadata.uid: Invalid value" : "UID in precondition",
+        name,
+      );
     if (live && resourceVersion && resourceVersion !== live.metadata.resourceVersion)
       return refuse(409, "Conflict", name);
     if (verb === "delete") return remove(plural, name);

@@ -1,5 +1,5 @@
 // What must hold at every moment. The end state alone would not show it: the next pass mends most damage.
-import { receiptOf } from "../../../shared/protocol/receipt.js";
+import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
 
 /** Makes one pass's calls at the server. Each write must land on a version that the pass has seen. */
 export function guardedWrites(server, hint, broken) {

@@ -3,7 +3,7 @@ import { startForwarder } from "../../../infra/forwarder/forwarder.js";
 import { DEFAULT_TUNING } from "../../../infra/forwarder/tuning.js";
 import { hostFunction } from "../../../shared/pass/hosted.js";
 import { runPass } from "../../../shared/pass/run.js";
-import { receiptOf } from "../../../shared/protocol/receipt.js";
+import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
 import { silentLog } from "../../../shared/runtime/log.js";
 import { chaosOf } from "./chaos.js";
 import { modelServer } from "./model-server.js";

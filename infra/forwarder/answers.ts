@@ -1,0 +1,50 @@
+// One primary's receipts, in whichever homes the watches show them, and the one among them that counts.
+import type { KubeObject } from "../../shared/kube/object.js";
+import { digest } from "../../shared/protocol/fingerprint.js";
+import {
+  newest,
+  receiptText,
+  storedReceipts,
+  type Home,
+  type StoredReceipt,
+} from "../../shared/protocol/receipt-homes.js";
+import type { Claims } from "./verdict.js";
+
+/** All that is kept of a receipt. */
+export interface Answer extends Claims, Pick<StoredReceipt, "id" | "over" | "wake"> {
+  home: Home;
+  failed: boolean;
+  /** On the forwarder's clock. */
+  wakeAt: number;
+}
+
+export interface Arrival {
+  now: number;
+  resyncMs: number;
+  /** It was there before the forwarder looked, so it may be of any age. */
+  old: boolean;
+}
+
+/** A delay, counted from arrival, does not depend on the function's clock. Only an old receipt has to trust that. */
+export function answerOf(receipt: StoredReceipt, { now, resyncMs, old }: Arrival): Answer {
+  const { v, self, epoch, inputs, id, over, wake, home } = receipt;
+  const due = now + Math.min(receipt.wakeAt - receipt.at, resyncMs);
+  const wakeAt = old ? Math.min(receipt.wakeAt, due) : due;
+  return { v, self, epoch, inputs, id, over, wake, home, wakeAt, failed: receipt.failures > 0 };
+}
+
+/** Changes whenever the text in either home on the primary does. */
+export function stampOf(primary: KubeObject, controller: string): string {
+  const texts = (["annotation", "status"] as const).map((home) => receiptText(primary, controller, home));
+  return texts.map((text) => (text ? digest(text) : "")).join();
+}
+
+/** The receipt that counts among those on the primary, and whether it was not among those of the `earlier` stamp. */
+export function receiptOn(
+  primary: KubeObject,
+  controller: string,
+  earlier = "",
+): { receipt?: StoredReceipt; fresh?: StoredReceipt } {
+  const receipts = storedReceipts(primary, controller);
+  return { receipt: newest(receipts), fresh: receipts.find(({ id }) => !earlier.includes(id)) };
+}

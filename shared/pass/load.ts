@@ -1,0 +1,58 @@
+// The first step of an attempt: get the primary, and fetch ahead what the controller is likely to read.
+import { ApiError, isNotInstalled } from "../kube/errors.js";
+import type { KubeObject } from "../kube/object.js";
+import { succeeded, type Call } from "../kube/transport.js";
+import type { Briefing } from "../protocol/briefing.js";
+import { receiptObjectName, receiptOf, RECEIPTS, receiptSpecOf, type ReceiptSpec } from "../protocol/receipt-homes.js";
+import { serves } from "../protocol/served.js";
+import type { Outcome, PassInput } from "./decision.js";
+import type { Frame } from "./frame.js";
+import { Prefetcher } from "./prefetch.js";
+
+export type Loaded = Pick<PassInput, "primary" | "fromWatch" | "children" | "prefetched" | "receiptObject">;
+
+export interface LoadOptions {
+  briefing: Briefing | undefined;
+  /** After a conflict, the briefing is good only for knowing what to fetch. */
+  first: boolean;
+  /** Prefetching ends when this aborts. Without it there is none. */
+  prefetchUntil: AbortSignal | undefined;
+}
+
+async function readPrimary({ hint, controller, transport, signal }: Frame): Promise<KubeObject | Outcome> {
+  const call: Call = { verb: "get", resource: controller.primary.resource, namespace: hint.namespace, name: hint.name };
+  const reply = await transport.call(call, signal);
+  if (reply.code === 404 && !isNotInstalled(reply)) return { result: "gone" };
+  if (!succeeded(reply)) return { result: "unanswered", cause: new ApiError(call, reply).message };
+  return reply.body as KubeObject; // A successful get returns the object.
+}
+
+async function readReceiptObject({ hint, transport, signal }: Frame): Promise<ReceiptSpec | undefined> {
+  if (!hint.receiptObject || !hint.install) return undefined;
+  const name = receiptObjectName(hint.controller, hint.uid);
+  const reply = await transport.call({ verb: "get", resource: RECEIPTS, namespace: hint.install, name }, signal);
+  return receiptSpecOf(reply.body);
+}
+
+/** Gives an outcome instead if there is no primary to run the controller over. */
+export async function load(frame: Frame, { briefing, first, prefetchUntil }: LoadOptions): Promise<Loaded | Outcome> {
+  const { hint, controller } = frame;
+  const copy = first ? briefing?.primary : undefined;
+  const prefetcher = briefing && prefetchUntil && new Prefetcher(frame, briefing.children, prefetchUntil);
+  const [primary, receiptObject] = await Promise.all([
+    copy ?? readPrimary(frame),
+    readReceiptObject(frame),
+    prefetcher?.fetch(briefing?.inputs ?? []),
+  ]);
+  if (!("metadata" in primary)) return primary;
+  if (primary.metadata.uid !== hint.uid || !serves(controller, primary)) return { result: "gone" };
+
+  const fromWatch = copy && true;
+  // No pass follows the last one to mend what it missed, so `finalize` reads everything live.
+  if (primary.metadata.deletionTimestamp) return { primary, fromWatch, receiptObject };
+  // A hint on `sqs` may have had no room to name the inputs.
+  if (prefetcher && !briefing?.inputs)
+    await prefetcher.fetch(receiptOf(primary, controller.name, receiptObject)?.inputs ?? []);
+  const prefetched = prefetcher?.results.length ? prefetcher.results : undefined;
+  return { primary, fromWatch, receiptObject, prefetched, children: first ? briefing?.children : undefined };
+}
