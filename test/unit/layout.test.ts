@@ -32,7 +32,8 @@ test("every source folder has its place in the order of imports", () => {
   const folders = ["shared", "infra"].flatMap((root) =>
     readdirSync(root, { withFileTypes: true }).flatMap((entry) => (entry.isDirectory() ? `${root}/${entry.name}` : [])),
   );
-  expect(folders.sort()).toEqual(LAYERS.toSorted());
+  // infra/deploy holds only a script whose path the Dockerfiles of earlier projects name.
+  expect(folders.sort()).toEqual([...LAYERS, "infra/deploy"].sort());
 });
 
 test.each(LAYERS)("%s imports only from the folders before it", (folder) => {
