@@ -134,12 +134,10 @@ describe.concurrent("the forwarder", () => {
     });
     await createWidget(rouse);
     await sent(1);
-    await round();
-    expect((await widgetReceipt(rouse)).epoch).toBe("other");
     for (const [count, delay] of [
-      [2, 1000],
-      [3, 2000],
-      [4, 4000],
+      [1, 1000],
+      [2, 2000],
+      [3, 4000],
     ]) {
       await round();
       await advance(delay * 0.75);
@@ -151,14 +149,17 @@ describe.concurrent("the forwarder", () => {
     expect(logs).toMatchObject(
       expect.arrayContaining([expect.objectContaining({ guard: "stubborn", subject: "epoch other, expected same" })]),
     );
+    expect((await widgetReceipt(rouse)).epoch).toBe("other");
     expect(forwarder.stats().postponed.stubborn).toBe(4);
 
     await editWidget(rouse, { value: "two" });
-    await sent(6);
+    await sent(5);
     await round();
-    await round();
-    await advance(1000);
-    expect(hints).toHaveLength(8);
+    // An edit does not bring other code, so the back-off goes on growing.
+    await advance(12_000);
+    expect(hints).toHaveLength(5);
+    await advance(4000);
+    expect(hints).toHaveLength(6);
   });
 
   test("holds a primary to its rate limit, and postpones the last change rather than drop it", async (context) => {

@@ -20,7 +20,7 @@ const using = (options) => ({ controllers: widgetController(options) });
 const ANNOTATION = "receipt.rouse.dev/widget";
 
 scenarios("a receipt", { controllers: mirror }, (scenario) => {
-  scenario("does not vouch for an edit made between the status write and itself", async (rouse) => {
+  scenario("does not vouch for an edit made just before it is written", async (rouse) => {
     before(rouse, isReceiptWrite, () => editWidget(rouse, { value: "late" }));
     await createWidget(rouse);
     await rouse.settle();
@@ -177,9 +177,7 @@ scenarios("a receipt", { controllers: mirror }, (scenario) => {
     const names = Array.from({ length: 70 }, (_, i) => `${"long-".repeat(48)}${i}`);
     await createWidget(rouse, { names });
     await rouse.settle();
-    expect((await rouse.get(Widget, "w")).metadata.annotations[ANNOTATION].length).toBeLessThanOrEqual(
-      MAX_RECEIPT_BYTES,
-    );
+    expect((await rouse.get(Widget, "w")).status.receipts.widget.length).toBeLessThanOrEqual(MAX_RECEIPT_BYTES);
     expect((await widgetReceipt(rouse)).inputs).toMatchObject([{ kind: "ConfigMap", selector: "" }]);
     await rouse.create(ConfigMap, configMap(names[69]));
     await rouse.settle();
@@ -206,10 +204,10 @@ scenarios("a receipt", { controllers: mirror }, (scenario) => {
   scenario("counts as missing when it is malformed or another uid's", async (rouse) => {
     await createWidget(rouse);
     await rouse.settle();
-    const copied = (await rouse.get(Widget, "w")).metadata.annotations;
+    const copied = { [ANNOTATION]: (await rouse.get(Widget, "w")).status.receipts.widget };
     forget(rouse);
     await rouse.create(Widget, { metadata: { name: "copy", annotations: copied }, spec: {} });
-    await rouse.patch(Widget, "w", { metadata: { annotations: { [ANNOTATION]: "{" } } });
+    await rouse.patch(Widget, "w", { status: { receipts: { widget: '{"v":2,' } } }, { subresource: "status" });
     await rouse.settle();
     expect(rouse.hints.map(({ name, cause }) => `${name} ${cause}`).sort()).toEqual(["copy new", "w new"]);
   });

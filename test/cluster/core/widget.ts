@@ -21,9 +21,18 @@ export const poke = (rouse, name = "w", kind = Widget) =>
   rouse.patch(kind, name, { metadata: { annotations: { poke: String(Math.random()) } } });
 export const widgetReceipt = async (rouse, name = "w") => receiptOf(await rouse.get(Widget, name), "widget");
 
-export const isStatusWrite = (call) => call.subresource === "status";
+/** It writes more of the status than a receipt. */
+export const isStatusWrite = (call) =>
+  call.subresource === "status" && Object.keys(call.body.status).some((key) => key !== "receipts");
 export const isReceiptWrite = (call) =>
-  call.verb === "patch" && call.body.metadata?.annotations?.["receipt.rouse.dev/widget"] !== undefined;
+  call.verb === "patch" &&
+  (call.body.status?.receipts?.widget ?? call.body.metadata?.annotations?.["receipt.rouse.dev/widget"]) !== undefined;
+/** Each call as its verb and target, such as `patch widgets/status`. */
+export const summaryOf = (calls) =>
+  calls.map(
+    ({ verb, resource, subresource }) => `${verb} ${[resource?.plural, subresource].filter(Boolean).join("/")}`,
+  );
+export const reasonsOf = async (rouse) => (await eventsOf(rouse)).map(({ reason }) => reason).sort();
 export const callsOn = (calls, kind) => calls.filter((call) => call.resource?.plural === kind.resource.plural);
 
 /** Runs `action` once, just before the first call that `matches`. */

@@ -1,0 +1,135 @@
+import { advanceRollout, Pod, Service, StatefulSet, statefulSetHealth } from "rouse";
+import { eventually } from "rouse/testing";
+import { expect } from "vitest";
+import { scenarios } from "../../support/scenarios.js";
+import { Widget } from "./resources.js";
+import { callsOn, createWidget, editWidget, forget, poke, widgetController, widgetReceipt } from "./widget.js";
+
+// Nothing else writes a Service's status, so the test decides when it moves.
+const serviceFor = ({ spec }) =>
+  Service.of({
+    metadata: { name: "w", labels: { app: "w" } },
+    spec: { clusterIP: "None", selector: { value: spec.value } },
+  });
+const using = (reconcile) => ({ controllers: widgetController({ owns: [Service.labelled({ app: "w" })], reconcile }) });
+const applies = using((widget, ctx) =>
+  ctx.apply(serviceFor(widget), { retain: widget.spec.ref === "retain" }).then(() => {}),
+);
+const valueOf = async (rouse) => (await rouse.get(Service, "w")).spec.selector.value;
+
+let beats = 0;
+function touch(rouse) {
+  const conditions = [
+    { type: "Beat", status: "True", reason: "Beat", message: `${++beats}`, lastTransitionTime: "2030-01-01T00:00:00Z" },
+  ];
+  return rouse.patch(Service, "w", { status: { conditions } }, { subresource: "status" });
+}
+
+/** Settles, and then moves the child's status just before each write to it, as a link slower than the status would. */
+async function keepBusy(rouse, also = () => {}) {
+  await createWidget(rouse);
+  await rouse.settle();
+  forget(rouse);
+  rouse.intercept = async (call, proceed) => {
+    if (call.resource.plural === "services" && call.verb !== "get") await touch(rouse).then(() => also(call));
+    return proceed();
+  };
+}
+
+const isUnversioned = ({ verb, body }) => verb === "apply" && !body.metadata.resourceVersion;
+
+scenarios("a child whose status never holds still", applies, (scenario) => {
+  scenario("gets an edit in the first pass, stays owned, and is not written again", async (rouse) => {
+    await keepBusy(rouse);
+    for (const value of ["two", "three"]) {
+      await editWidget(rouse, { value });
+      await rouse.settle();
+      expect(await valueOf(rouse)).toBe(value);
+    }
+    expect(rouse.hints).toHaveLength(2);
+    expect((await widgetReceipt(rouse)).failures).toBe(0);
+    expect((await rouse.get(Service, "w")).metadata.ownerReferences).toMatchObject([{ name: "w", controller: true }]);
+    forget(rouse);
+    await poke(rouse);
+    await rouse.settle();
+    expect(callsOn(rouse.writes, Service)).toEqual([]);
+
+    rouse.intercept = undefined;
+    await editWidget(rouse, { ref: "retain" });
+    await rouse.settle();
+    expect((await rouse.get(Service, "w")).metadata.ownerReferences).toBeUndefined();
+  });
+
+  scenario("is not owned again if it is orphaned just before the write", async (rouse) => {
+    await keepBusy(rouse, async (call) => {
+      if (!isUnversioned(call)) return;
+      await rouse.patch(Service, "w", { metadata: { ownerReferences: null } });
+      await rouse.delete(Widget, "w");
+    });
+    await editWidget(rouse, { value: "two" });
+    await eventually("the write", async () => (await valueOf(rouse)) === "two");
+    expect((await rouse.get(Service, "w")).metadata.ownerReferences).toBeUndefined();
+  });
+
+  const reports = (options) =>
+    using(async (widget, ctx) => {
+      ctx.status.value = (await ctx.get(Service, "w"))?.status.conditions?.[0].message ?? "none";
+      await ctx.apply(serviceFor(widget), options);
+    });
+
+  scenario("gets another pass if the controller saw its older status", reports(), async (rouse) => {
+    await keepBusy(rouse);
+    await editWidget(rouse, { value: "two" });
+    await rouse.settle();
+    expect(rouse.hints.map(({ cause }) => cause)).toEqual(["self", "input"]);
+    expect((await rouse.get(Widget, "w")).status.value).toBe(
+      (await rouse.get(Service, "w")).status.conditions[0].message,
+    );
+  });
+
+  scenario(
+    "is not written on an old status by a manifest that rests on it",
+    reports({ restsOnStatus: true }),
+    async (rouse) => {
+      await keepBusy(rouse);
+      await editWidget(rouse, { value: "two" });
+      await eventually("a failed pass", async () => (await widgetReceipt(rouse)).failures > 0);
+      expect(await valueOf(rouse)).toBe("one");
+    },
+  );
+
+  const gated = widgetController({
+    patches: [StatefulSet],
+    reads: [Pod],
+    async reconcile(_, ctx) {
+      const set = await ctx.get(StatefulSet, "set");
+      const update = set.spec.minReadySeconds ? undefined : [{ op: "add", path: "/spec/minReadySeconds", value: 1 }];
+      const problem = set.status.conditions ? "it is sick" : undefined;
+      await advanceRollout(ctx, [{ ...statefulSetHealth(set, []), problem, update }]);
+    },
+  });
+
+  scenario(
+    "does not pass a rollout's gate on a status that has since changed",
+    { controllers: gated },
+    async (rouse) => {
+      const labels = { app: "set" };
+      const template = { metadata: { labels }, spec: { containers: [{ name: "main", image: "example" }] } };
+      await rouse.create(StatefulSet, {
+        metadata: { name: "set" },
+        spec: { replicas: 0, selector: { matchLabels: labels }, template },
+      });
+      await rouse.until(StatefulSet, "set", ({ status }) => status.observedGeneration);
+      const sick = { status: { conditions: [{ type: "Sick", status: "True" }] } };
+      rouse.intercept = async (call, proceed) => {
+        if (call.verb === "patch" && call.name === "set")
+          await rouse.patch(StatefulSet, "set", sick, { subresource: "status" });
+        return proceed();
+      };
+      await createWidget(rouse);
+      await rouse.settle();
+      expect(callsOn(rouse.writes, StatefulSet)).toHaveLength(1);
+      expect((await rouse.get(StatefulSet, "set")).spec.minReadySeconds).toBeUndefined();
+    },
+  );
+});
