@@ -11,8 +11,9 @@ import { connect } from "../../shared/kube/connection.js";
 import { bodyOf } from "../../shared/kube/errors.js";
 import type { Call, Connection } from "../../shared/kube/transport.js";
 import type { HostedFunction } from "../../shared/pass/hosted.js";
+import type { FunctionDescription } from "../../shared/protocol/description.js";
 import { CRDS, crdsOf, installCrd } from "../install/crds.js";
-import { rbacManifests, type Grant } from "../install/rbac.js";
+import { grantsFor, rbacManifests, recordsGrant, type Grant, type Identity } from "../install/rbac.js";
 import type { TestClient } from "./client.js";
 import { eventually } from "./eventually.js";
 
@@ -113,4 +114,17 @@ export async function createAccount(client: TestClient, name: string, grants: re
     body: { spec: { expirationSeconds: 86_400 } },
   };
   return bodyOf<{ status: { token: string } }>(call, await client.admin.call(call)).status.token;
+}
+
+/** The generated RBAC for a test whose namespace is also the install's. */
+export function harnessGrants(
+  descriptions: readonly FunctionDescription[],
+  identities: readonly Identity[],
+  namespace: string,
+  clusterWide = false,
+): Grant[] {
+  const grants = grantsFor(descriptions, identities, clusterWide ? [] : [namespace]);
+  const own = grants.find((grant) => grant.namespace === namespace);
+  const records = identities.flatMap((identity) => recordsGrant(identity, namespace).rules);
+  return [...grants.filter((grant) => grant !== own), { namespace, rules: [...(own?.rules ?? []), ...records] }];
 }

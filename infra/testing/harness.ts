@@ -16,9 +16,9 @@ import { messageOf } from "../../shared/runtime/text.js";
 import { audit, listReceiptObjects } from "../forwarder/audit.js";
 import { startForwarder, type Forwarder, type ForwarderStats } from "../forwarder/forwarder.js";
 import type { Tuning } from "../forwarder/tuning.js";
-import { grantsFor, recordsGrant, type Grant, type Identity } from "../install/rbac.js";
+import type { Grant, Identity } from "../install/rbac.js";
 import { TestClient } from "./client.js";
-import { connectAs, createAccount, grantTo, installCrdsOf, type ClusterAddress } from "./cluster.js";
+import { connectAs, createAccount, grantTo, harnessGrants, installCrdsOf, type ClusterAddress } from "./cluster.js";
 import { eventually } from "./eventually.js";
 import { failingPasses } from "./failing-passes.js";
 import { MovableClock } from "./movable-clock.js";
@@ -57,13 +57,8 @@ const TEST_TUNING: Partial<Tuning> = { settleMs: 100, probeMs: 500, rateLimits: 
 
 const IDENTITIES = ["forwarder", "function"] as const;
 
-/** The harness's namespace is also the install's. */
-function grantsOf(fn: HostedFunction, identity: Identity, options: HarnessOptions, namespace: string): Grant[] {
-  const grants = grantsFor([fn.description], [identity], options.clusterWide ? [] : [namespace]);
-  const own = grants.find((grant) => grant.namespace === namespace);
-  const rules = [...(own?.rules ?? []), ...recordsGrant(identity, namespace).rules];
-  return [...grants.filter((grant) => grant !== own), { namespace, rules }];
-}
+const grantsOf = (fn: HostedFunction, identity: Identity, options: HarnessOptions, namespace: string): Grant[] =>
+  harnessGrants([fn.description], [identity], namespace, options.clusterWide);
 
 /** A forwarder and a function, running under their generated RBAC in a namespace of their own. */
 export class Harness extends TestClient {

@@ -67,7 +67,8 @@ class Commit {
     if (avoided) this.#refusal = earlier;
     const usual = newest(this.#seen);
     const knownToPrune = usual?.home === "annotation" && usual.v === 2;
-    const worthTrying = this.closing.status || !knownToPrune || ["epoch", "resync"].includes(hint.cause);
+    // A write that is needed anyway shows for nothing whether the CRD has gained the field. A deploy may have added it.
+    const worthTrying = this.closing.status || !knownToPrune || hint.cause === "epoch";
     const inStatus = this.#receipt.v === 2 && this.closing.selfWithStatus && !avoided && worthTrying;
 
     const ending =

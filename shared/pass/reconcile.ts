@@ -1,6 +1,7 @@
 import type { Context } from "../author/context.js";
 import { ReconcileError } from "../author/errors.js";
 import type { Unvalidated } from "../author/options.js";
+import { SPEC_ACCEPTED } from "../author/spec-accepted.js";
 import { storedConditions } from "../kube/conditions.js";
 import { causeOf, isNotInstalled } from "../kube/errors.js";
 import type { Live } from "../kube/kind.js";
@@ -13,8 +14,6 @@ import { createContext } from "./context.js";
 import { patchPrimary } from "./writes.js";
 
 type Status = Context["status"];
-
-const SPEC_ACCEPTED = "SpecAccepted";
 
 function configOf({ controller, host }: Attempt): unknown {
   const result = controller.options.config?.safeParse(host.settings);

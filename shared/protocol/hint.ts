@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
-import { invalidPaths } from "../runtime/schema-errors.js";
 import type { LogFields } from "../runtime/log.js";
+import { invalidPaths } from "../runtime/schema-errors.js";
 import type { Version } from "./fingerprint.js";
 
 export const MAX_HINT_BYTES = 4096;

@@ -80,7 +80,7 @@ test.concurrent.for(DELIVERIES)("a planted Secret value shows nowhere on %s", as
     ...printed,
     metrics,
     hints: JSON.stringify(hints),
-    "receipts and status": JSON.stringify(await client.list(Tile)),
+    "receipts and status": JSON.stringify((await client.list(Tile)).map((tile) => [tile, tile.status?.receipts])),
     events: JSON.stringify(await client.list(Event)),
     logs: site.pods.map((pod) => pod.output()).join(""),
   };

@@ -3,9 +3,8 @@ import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { GetQueueAttributesCommand } from "@aws-sdk/client-sqs";
 import { Namespace } from "rouse";
-import { grantsFor } from "../../infra/install/rbac.js";
 import { TestClient } from "../../infra/testing/client.js";
-import { createAccount } from "../../infra/testing/cluster.js";
+import { createAccount, harnessGrants } from "../../infra/testing/cluster.js";
 import { parseRelayKey } from "../../shared/delivery/relay/key.js";
 import { runCli, tempFolder } from "../support/cli.js";
 import { apiProxy } from "./api-proxy.js";
@@ -77,7 +76,8 @@ export async function startSite(context, lab, delivery, moreEnv) {
       writeFileSync(join(folder, `${name}.new`), text);
       renameSync(join(folder, `${name}.new`), join(folder, name));
     },
-    newToken: () => createAccount(client, "rouse", grantsFor(lab.descriptions, ["forwarder", "function"], [namespace])),
+    newToken: () =>
+      createAccount(client, "rouse", harnessGrants(lab.descriptions, ["forwarder", "function"], namespace)),
     async metrics() {
       const { port } = site.forwarder.line("serving health and metrics");
       return (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
@@ -99,7 +99,8 @@ export async function startSite(context, lab, delivery, moreEnv) {
     ...moreEnv,
   };
   const start = (args, ready, env) => startPod(context, args, ready, { cwd: folder, env: { ...podEnv, ...env } });
-  const watch = (args, env) => start([...args, "-n", namespace, "--listen", "127.0.0.1:0"], "watching", env);
+  const watch = (args, env) =>
+    start([...args, "-n", namespace, "--install-namespace", namespace, "--listen", "127.0.0.1:0"], "watching", env);
   Object.assign(site, await WIRINGS[delivery]({ context, lab, site, start, watch }));
   site.pods = [...new Set([site.forwarder, site.host])];
   await Promise.all(site.pods.map((pod) => pod.up()));

@@ -124,10 +124,8 @@ scenarios("an AmaltheaSession", { controllers }, (scenario) => {
     await rouse.advance(8 * HOUR);
     expect(rouse.calls).toEqual([]);
     await rouse.advance(3 * HOUR);
-    expect(rouse.writes.map(({ resource, subresource }) => subresource ?? resource.plural)).toEqual([
-      "amaltheasessions",
-      "amaltheasessions",
-    ]);
+    const onlyReceipt = { receipts: { amalthea: expect.any(String) } };
+    expect(rouse.writes.map(({ body }) => body.status)).toEqual([onlyReceipt, onlyReceipt]);
   });
 
   scenario("keeps its run id, and its pod, when the status could not be stored", async (rouse) => {

@@ -4,7 +4,7 @@ import { beforeAll, expect } from "vitest";
 import { hostFunction } from "../../../shared/pass/hosted.js";
 import { runPass } from "../../../shared/pass/run.js";
 import { receiptOf, storedReceipts } from "../../../shared/protocol/receipt-homes.js";
-import { formatReceipt, Strict } from "../../../shared/protocol/receipt.js";
+import { formatReceipt } from "../../../shared/protocol/receipt.js";
 import { silentLog } from "../../../shared/runtime/log.js";
 import { scenarios } from "../../support/scenarios.js";
 import { admitWith } from "../../support/webhook.js";

@@ -15,6 +15,11 @@ import {
   untilReady,
 } from "./fixtures.js";
 
+function isOnlyReceipt({ body }) {
+  const written = Object.keys(body?.status ?? body?.metadata?.annotations ?? {}).join();
+  return /^(receipts|receipt\.rouse\.dev\/[-a-z]+)$/.test(written);
+}
+
 /** `required` is what the CRD demands and the samples leave to upstream's webhook. */
 export function sampleScenarios(title, required = {}) {
   async function reconcile(rouse, file) {
@@ -46,9 +51,7 @@ export function sampleScenarios(title, required = {}) {
       await rouse.settle();
       rouse.calls.length = 0;
       await rouse.advance(10 * 3_600_000);
-      const writes = rouse.writes.filter(
-        ({ body }) => !JSON.stringify(body?.metadata ?? "").includes("receipt.rouse.dev"),
-      );
+      const writes = rouse.writes.filter((call) => !isOnlyReceipt(call));
       expect(writes).toEqual([]);
     });
   });

@@ -55,9 +55,7 @@ scenarios("an M3DBCluster's placement", { controllers }, (scenario) => {
     await rouse.advance(3_600_000);
     expect(rouse.calls).toEqual([]);
     await rouse.advance(10 * 3_600_000);
-    expect(rouse.writes.map(({ body }) => Object.keys(body.metadata.annotations))).toEqual([
-      ["receipt.rouse.dev/m3db"],
-    ]);
+    expect(rouse.writes.map(({ body }) => body.status)).toEqual([{ receipts: { m3db: expect.any(String) } }]);
 
     await edit(rouse, { numberOfShards: 16, nodeEndpointFormat: null });
     const edited = await untilSays(rouse, "spec.numberOfShards differs from the existing placement");

@@ -37,7 +37,7 @@ const on = ({ resource }, verb, name, rest) => ({ verb, resource, name, ...rest 
 const codes = (replies) => replies.map(({ code }) => code);
 
 function closing({ hint, primary, now }, receipt) {
-  const fixed = { generation: 1, epoch: "one", self: "", inputs: [], wake: "resync", failures: 0 };
+  const fixed = { v: 1, generation: 1, epoch: "one", self: "", inputs: [], wake: "resync", failures: 0 };
   return {
     next: "close",
     resourceVersion: primary.metadata.resourceVersion,

@@ -21,7 +21,7 @@ scenarios("a relayed pass", { controllers: mirror, deliveries: ["relay"] }, (sce
       await editWidget(rouse, { value: "two" });
       await rouse.settle();
       expect((await rouse.get(ConfigMap, "c")).data.value).toBe("two");
-      expect(roundsOf(rouse)).toEqual([3, 3]);
+      expect(roundsOf(rouse)).toEqual([2, 2]);
     },
   );
 

@@ -2,8 +2,8 @@ import { dirname } from "node:path";
 import { startHarness, startSandbox } from "rouse/testing";
 import { afterAll, beforeAll } from "vitest";
 import { startLocalSqs } from "../../../infra/sandbox/local-sqs.js";
-import peers from "./project/functions/peers/index.js";
 import { shellIn } from "./shell.js";
+import peers from "./project/functions/peers/index.js";
 
 /** A sandbox and a local SQS server, for one test file. Both are there once its tests run. */
 export function useCluster() {

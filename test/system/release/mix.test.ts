@@ -104,10 +104,8 @@ test.concurrent.for(["sqs", "relay"])(
     await site.startHost(versions.new);
     await exercise(site.client, 1, versions.new);
     // Only a check-in can tell a forwarder of an epoch that its description lacks.
-    if (versions.new.checksIn) {
-      await untilConverged(site.client, "idle", { by: "new" });
-      await site.untilQuiet();
-    }
+    await untilConverged(site.client, "idle", { by: "new" });
+    await site.untilQuiet();
     context.expect(await workloadsOf(site.client)).toEqual(workloads);
     context.expect(failuresOf(site)).toEqual([]);
   },

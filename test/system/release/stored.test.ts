@@ -4,11 +4,11 @@ import { eventually, replayPass } from "rouse/testing";
 import { beforeAll, describe, test } from "vitest";
 import { useCluster } from "./cluster.js";
 import { createPeer, createPeers, exercise, untilConverged } from "./peers.js";
-import peers, { Peer } from "./project/functions/peers/index.js";
 import { shellIn } from "./shell.js";
 import { openSite } from "./site.js";
 import { useVersions } from "./versions.js";
 import { deleteAndAwaitRepair } from "./workloads.js";
+import peers, { Peer } from "./project/functions/peers/index.js";
 
 const versions = useVersions();
 const cluster = useCluster();

@@ -46,9 +46,9 @@ async function versionAt(name, root, project) {
   const built = join(project, "built");
   /** Runs a command in the project, and resolves with its output. It rejects unless the exit code is 0. */
   const rouse = (args, input) => shellIn(project)(process.execPath, [cli, ...args], input);
-  const [help] = await Promise.all([rouse(["forward", "--help"]), rouse(["build", "--out", built])]);
+  await rouse(["build", "--out", built]);
   const description = join(built, "peers", "description.json");
-  return { name, root, project, cli, built, description, rouse, checksIn: help.includes("--check-in-seconds") };
+  return { name, root, project, cli, built, description, rouse, checksIn: name === "new" };
 }
 
 /** The release as `old` and this checkout as `new`, for one test file. Both are there once its tests run. */
