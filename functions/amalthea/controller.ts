@@ -43,6 +43,7 @@ async function tend(session: Session, support: Support, ctx: Ctx): Promise<void>
 export const amalthea = defineController({
   name: "amalthea",
   for: AmaltheaSession,
+  replaces: ["manager"],
   owns: [StatefulSet, Job, PersistentVolumeClaim, Service, Ingress, Secret],
   reads: [SessionPod],
   peeks: [Event, PodMetrics],

@@ -21,6 +21,7 @@ import { applyWorkload } from "./workload.js";
 export const glanceApiController = defineController({
   name: "glanceapi",
   for: GlanceAPI,
+  replaces: ["manager"],
   owns: [StatefulSet, Service, Secret, CronJob],
   patches: [topologyReference.kind],
   peeks: [GlanceAPI],

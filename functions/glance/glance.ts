@@ -13,6 +13,7 @@ const REASONS = { succeeded: "Ready", running: "Requested", failed: "Error" };
 export const glanceController = defineController({
   name: "glance",
   for: Glance,
+  replaces: ["manager"],
   owns: [GlanceAPI, ServiceAccount, Secret, Job, CronJob],
   config: settings,
   // Nothing needs cleaning up, but a Glance that upstream made still bears its finalizer.

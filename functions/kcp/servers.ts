@@ -33,6 +33,7 @@ async function rootShardOf(server: Shard | FrontProxy, ctx: ServerContext): Prom
 export const rootShardController = defineController({
   name: "kcp-root-shard",
   for: RootShard,
+  replaces: ["manager"],
   owns: [...CHILDREN, ISSUERS],
   ...deletion,
   reconcile: (root, ctx) => deploy(root, rootShardPlan(root), ctx),
@@ -41,6 +42,7 @@ export const rootShardController = defineController({
 export const shardController = defineController({
   name: "kcp-shard",
   for: Shard,
+  replaces: ["manager"],
   owns: CHILDREN,
   reads: [RootShard.fields("spec")],
   ...deletion,
@@ -53,6 +55,7 @@ export const shardController = defineController({
 export const frontProxyController = defineController({
   name: "kcp-front-proxy",
   for: FrontProxy,
+  replaces: ["manager"],
   owns: [...CHILDREN, ConfigMap],
   reads: [RootShard.fields("spec")],
   ...deletion,

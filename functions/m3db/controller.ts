@@ -68,6 +68,7 @@ async function reconcile(cluster: Cluster, ctx: Ctx): Promise<Waiting | void> {
 export const m3dbCluster = defineController({
   name: "m3db",
   for: M3DBCluster,
+  replaces: ["m3db-operator"],
   owns: [ConfigMap, Service, StatefulSet],
   patches: [NodePod],
   deletes: [NodePod],

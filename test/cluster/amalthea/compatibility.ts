@@ -18,6 +18,7 @@ async function expectUndisturbed(rouse, pod) {
   expect((await rouse.get(Pod, "s-0")).metadata.uid).toBe(pod.metadata.uid);
   const session = await getSession(rouse);
   expect(session.status).toMatchObject({ state: "Running", runID: RUN_ID });
+  expect(session.status.error).toBeUndefined();
   return conditionOf(session, "UpToDate");
 }
 

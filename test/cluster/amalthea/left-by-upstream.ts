@@ -189,7 +189,7 @@ export async function leaveAsUpstreamWould(rouse, type, reconcileStrategy) {
     rouse.patch(
       AmaltheaSession,
       "s",
-      { status: { state: "Running", runID: RUN_ID } },
+      { status: { state: "Running", runID: RUN_ID, error: "an earlier failure" } },
       { ...MANAGER, subresource: "status" },
     ),
   ]);
