@@ -39,9 +39,9 @@ test.for(Object.keys(READERS))("a version 1 %s reads whole, and a field from a l
   expect(samples.map((json) => read({ ...json, later: true }))).toEqual(samples);
 });
 
-test.for(Object.keys(READERS))("a version 2 %s is not taken for version 1", (format) => {
+test.for(Object.keys(READERS))("a %s of a version that does not exist yet is refused", (format) => {
   const [samples, read] = READERS[format];
-  for (const json of samples) expect(() => read({ ...json, v: 2 })).toThrow();
+  for (const json of samples) expect(() => read({ ...json, v: format === "receipt" ? 3 : 2 })).toThrow();
 });
 
 test("a version 1 receipt is found under its annotation, and means what it did", () => {

@@ -109,6 +109,7 @@ describe("receipts", () => {
     uid: id,
     generation: 2 ** 53 - 1,
     epoch: id,
+    v: 2,
     self: id,
     inputs: [],
     at: 0,
@@ -136,7 +137,12 @@ describe("receipts", () => {
   test("fit their limit with the most inputs and the worst error", () => {
     const input = { kind: "K", namespace: "", name: "", fingerprint: null };
     input.name = "n".repeat(MAX_INPUT_BYTES - inputBytes([input]));
-    const text = formatReceipt({ ...base, inputs: [input], error: "\u0000".repeat(5000) });
+    const text = formatReceipt({
+      ...base,
+      inputs: [input],
+      over: Array(3).fill("d".repeat(16)),
+      error: "\u0000".repeat(5000),
+    });
     expect(parseReceipt(text, id).inputs).toEqual([input]);
   });
 

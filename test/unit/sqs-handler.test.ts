@@ -21,7 +21,7 @@ function setUp({ reconcile = () => {}, settings = {}, remainingMs = 600_000 } = 
   const east = async ({ name, body }) => {
     const metadata = { name, namespace: "default", uid: `uid-${name}`, resourceVersion: "1" };
     if (body?.metadata?.annotations) receipts.push({ name, ...receiptOf(body, "widget") });
-    return { code: 200, body: { metadata, spec: {} } };
+    return { code: 200, body: { metadata: { ...metadata, annotations: body?.metadata?.annotations }, spec: {} } };
   };
   const calls = { east, down: async () => noAnswer("connection refused") };
   async function findCluster(name) {

@@ -14,7 +14,7 @@ async function roundsOf(rouse, change) {
 }
 
 scenarios("an edit to an AmaltheaSession", { controllers, deliveries: ["relay"] }, (scenario) => {
-  scenario("takes three rounds with every child and a sample of metrics, and four if it culls", async (rouse) => {
+  scenario("takes two rounds with every child and a sample of metrics, and four if it culls", async (rouse) => {
     await createSecrets(rouse, "login");
     await running(rouse, {
       ingress: INGRESS,
@@ -23,7 +23,7 @@ scenarios("an edit to an AmaltheaSession", { controllers, deliveries: ["relay"] 
     });
     await rouse.advance(MINUTE);
     const everyChild = { session: { image: "lab:2" }, template: { metadata: { labels: { team: "a" } } } };
-    expect(await roundsOf(rouse, everyChild)).toBe(3);
+    expect(await roundsOf(rouse, everyChild)).toBe(2);
     expect((await rouse.get(Ingress, "s")).metadata.labels.team).toBe("a");
     await untilImage(rouse, "lab:2");
     await untilState(rouse, "Running");
