@@ -8,6 +8,7 @@ import { childList } from "../protocol/briefing.js";
 import { APPLIED_ANNOTATION } from "../protocol/identity.js";
 import { receiptOf } from "../protocol/receipt-homes.js";
 import { targetKey, type Attempt, type Target } from "./attempt.js";
+import { takenOverFields } from "./ownership.js";
 import { fetchObject, getTracked } from "./reads.js";
 import { manifestDigest, type Body } from "./unchanged.js";
 import { patchTarget } from "./writes.js";
@@ -115,6 +116,12 @@ export async function ifOnlyStatusMoved(
 /** This field manager keeps a busy child's owner reference in place. No controller's manager has a dot in its name. */
 const keeperOf = ({ manager }: Attempt): string => `${manager}.owner`;
 
+function keeperEntry(attempt: Attempt, { apiVersion }: KubeObject): ManagedFieldsEntry {
+  const key = `k:${JSON.stringify({ uid: attempt.input.primary.metadata.uid })}`;
+  const fieldsV1 = { "f:metadata": { "f:ownerReferences": { [key]: {} } } };
+  return { manager: keeperOf(attempt), operation: "Apply", apiVersion, fieldsType: "FieldsV1", fieldsV1 };
+}
+
 const hasKeeper = (attempt: Attempt, { metadata }: KubeObject): boolean =>
   metadata.managedFields?.some(({ manager }) => manager === keeperOf(attempt)) ?? false;
 
@@ -132,22 +139,16 @@ export async function applyToBusyChild(
   const { source, namespace, name } = target;
   const { uid, ownerReferences } = live.metadata;
   const { primary } = attempt.input;
-  const owned = isControlledBy(live, primary);
-  if (body.metadata.ownerReferences && owned && !hasKeeper(attempt, live)) {
-    const fieldsV1 = {
-      "f:metadata": { "f:ownerReferences": { [`k:${JSON.stringify({ uid: primary.metadata.uid })}`]: {} } },
-    };
-    const value: ManagedFieldsEntry = {
-      manager: keeperOf(attempt),
-      operation: "Apply",
-      apiVersion: live.apiVersion,
-      fieldsType: "FieldsV1",
-      fieldsV1,
-    };
+  // A child that is being adopted has no reference to lose, and its primary has just been checked.
+  const keepsOwner = body.metadata.ownerReferences !== undefined && isControlledBy(live, primary);
+  const takenOver = takenOverFields(attempt, live);
+  const keepers = keepsOwner && !hasKeeper(attempt, live) ? [keeperEntry(attempt, live)] : [];
+  if (takenOver || keepers.length > 0) {
     const patch = [
       { op: "test", path: "/metadata/uid", value: uid },
-      { op: "test", path: "/metadata/ownerReferences", value: ownerReferences },
-      { op: "add", path: "/metadata/managedFields/-", value },
+      ...(ownerReferences ? [{ op: "test", path: "/metadata/ownerReferences", value: ownerReferences }] : []),
+      ...(takenOver ? [{ op: "replace", path: "/metadata/managedFields", value: takenOver }] : []),
+      ...keepers.map((value) => ({ op: "add", path: "/metadata/managedFields/-", value })),
     ];
     const call: Call = {
       verb: "patch",
@@ -161,10 +162,12 @@ export async function applyToBusyChild(
     // A failed test is a 422, and means here what a conflict does.
     if (!succeeded(reply)) throw attempt.refused(call, reply.code === 422 ? { ...reply, code: 409 } : reply);
   }
-  const applied = await attempt.write(applyCall(attempt, target, body, { uid }, { ownerReferences: undefined }));
+  const applied = await attempt.write(
+    applyCall(attempt, target, body, { uid }, keepsOwner ? { ownerReferences: undefined } : {}),
+  );
   attempt.wrote(target, applied);
-  // Whatever else changed in the meantime has been folded into the receipt, so only a wake-up would mend it.
-  if (body.metadata.ownerReferences && !isControlledBy(applied, primary)) attempt.wakeAt = attempt.input.now;
+  // The loss of the reference has been folded into the receipt with this write, so only a wake-up would mend it.
+  if (keepsOwner && !isControlledBy(applied, primary)) attempt.wakeAt = attempt.input.now;
   return applied;
 }
 

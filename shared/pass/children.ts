@@ -30,7 +30,7 @@ import {
 import { getTracked } from "./reads.js";
 import { resolve, resolveAll } from "./resolve.js";
 import { isSecret, manifestDigest, provablyUnchanged, type Body } from "./unchanged.js";
-import { patchTarget } from "./writes.js";
+import { patchCall, patchTarget } from "./writes.js";
 
 type AnyManifest = Manifest<AnyKind>;
 
@@ -115,7 +115,7 @@ export async function applyChild(
   }
 
   let live = await lastRead(attempt, target);
-  for (let tries = 1; ; tries++) {
+  for (let conflicts = 0, takenOver = false; ;) {
     if (live && !isOurs(attempt, live, options.adopt)) throw notOurs(live, target.source.labels);
     if (live?.metadata.deletionTimestamp) return authorCopy(live);
     const body = bodyFor(
@@ -124,24 +124,29 @@ export async function applyChild(
       live ? preserving(manifest, live, options.preserve ?? []) : manifest,
       options,
     );
-    if (live && provablyUnchanged(body, live, attempt.manager)) return authorCopy(live);
-    if (live && tries > GUARDED_TRIES) return authorCopy(await applyToBusyChild(attempt, target, body, live));
-
-    if (live && !isControlledBy(live, attempt.input.primary)) await beforeAdopting(attempt, options);
-    const managedFields = live && takenOverFields(attempt, live);
-    if (live && managedFields) live = await patchTarget(attempt, target, live, { metadata: { managedFields } });
+    if (live && !takenOver && provablyUnchanged(body, live, attempt.manager)) return authorCopy(live);
+    if (live && !takenOver && !isControlledBy(live, attempt.input.primary)) await beforeAdopting(attempt, options);
     if (live && options.retain) live = await withoutKeptOwner(attempt, target, live);
+    if (live && conflicts >= GUARDED_TRIES) return authorCopy(await applyToBusyChild(attempt, target, body, live));
 
-    const call = applyCall(attempt, target, body, live?.metadata ?? ABSENT);
+    // A former operator's fields are taken over by a write of their own, and the apply follows in the next turn.
+    const managedFields = live && !takenOver ? takenOverFields(attempt, live) : undefined;
+    const call: Call =
+      live && managedFields
+        ? patchCall(attempt, target, live, { metadata: { managedFields } })
+        : applyCall(attempt, target, body, live?.metadata ?? ABSENT);
     const reply = await attempt.transport.call(call);
     if (succeeded(reply)) {
-      const applied = reply.body as KubeObject; // A successful apply returns the object.
-      attempt.wrote(target, applied);
-      return authorCopy(applied);
+      live = reply.body as KubeObject; // A successful apply or patch returns the object.
+      attempt.wrote(target, live);
+      if (!managedFields) return authorCopy(live);
+      takenOver = true;
+      continue;
     }
     const mayBeBusy = reply.code === 409 && attempt.version === 2 && !options.restsOnStatus;
     live = mayBeBusy && live ? await ifOnlyStatusMoved(attempt, target, live, shown) : undefined;
     if (!live) throw attempt.refused(call, reply);
+    conflicts++;
   }
 }
 

@@ -57,7 +57,7 @@ async function fetchList(
 
 /**
  * Reads and records an object as it is stored, whatever its labels. An outside effect may have taken long, or changed
- * the cluster, so the controller is given nothing that was prefetched before one.
+ * the cluster, so `get` and `list` use nothing that was prefetched before one.
  */
 export async function getTracked(
   attempt: Attempt,

@@ -40,22 +40,23 @@ function currentPrimary(attempt: Attempt): KubeObject {
   return attempt.primary;
 }
 
+export function patchCall(
+  attempt: Attempt,
+  { source, namespace, name }: Target,
+  read: KubeObject,
+  changes: object,
+): Call {
+  const body = guarded(changes, read.metadata.resourceVersion);
+  return { verb: "patch", resource: source.resource, namespace, name, manager: attempt.manager, body };
+}
+
 export async function patchTarget(
   attempt: Attempt,
   target: Target,
   read: KubeObject,
   changes: object,
 ): Promise<KubeObject> {
-  const { source, namespace, name } = target;
-  const body = guarded(changes, read.metadata.resourceVersion);
-  const patched = await attempt.write({
-    verb: "patch",
-    resource: source.resource,
-    namespace,
-    name,
-    manager: attempt.manager,
-    body,
-  });
+  const patched = await attempt.write(patchCall(attempt, target, read, changes));
   attempt.wrote(target, patched);
   return patched;
 }

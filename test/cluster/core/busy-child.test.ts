@@ -25,15 +25,19 @@ function touch(rouse) {
   return rouse.patch(Service, "w", { status: { conditions } }, { subresource: "status" });
 }
 
-/** Settles, and then moves the child's status just before each write to it, as a link slower than the status would. */
-async function keepBusy(rouse, also = () => {}) {
-  await createWidget(rouse);
-  await rouse.settle();
-  forget(rouse);
+/** Moves the child's status just before each write to it, as a link slower than the status would. */
+function touchBeforeEachWrite(rouse, also = () => {}) {
   rouse.intercept = async (call, proceed) => {
     if (call.resource.plural === "services" && call.verb !== "get") await touch(rouse).then(() => also(call));
     return proceed();
   };
+}
+
+async function keepBusy(rouse, also) {
+  await createWidget(rouse);
+  await rouse.settle();
+  forget(rouse);
+  touchBeforeEachWrite(rouse, also);
 }
 
 const isUnversioned = ({ verb, body }) => verb === "apply" && !body.metadata.resourceVersion;
@@ -58,6 +62,19 @@ scenarios("a child whose status never holds still", applies, (scenario) => {
     await editWidget(rouse, { ref: "retain" });
     await rouse.settle();
     expect((await rouse.get(Service, "w")).metadata.ownerReferences).toBeUndefined();
+  });
+
+  scenario("is taken over from a former operator, and adopted, in the first pass", async (rouse) => {
+    const { metadata, spec } = serviceFor({ spec: { value: "old" } });
+    const labels = { ...metadata.labels, "rouse.dev/controller": "widget", "rouse.dev/primary": "w", stale: "yes" };
+    await rouse.create(Service, { metadata: { name: "w", labels }, spec }, { manager: "former" });
+    touchBeforeEachWrite(rouse);
+    await createWidget(rouse);
+    await rouse.settle();
+    const adopted = await rouse.get(Service, "w");
+    expect([adopted.spec.selector.value, adopted.metadata.labels.stale]).toEqual(["one", undefined]);
+    expect(adopted.metadata.ownerReferences).toMatchObject([{ name: "w" }]);
+    expect(rouse.hints).toHaveLength(1);
   });
 
   scenario("is not owned again if it is orphaned just before the write", async (rouse) => {
