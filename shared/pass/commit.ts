@@ -46,7 +46,8 @@ class Commit {
   #refusal: Refusal | undefined;
   #statusError: string | undefined;
   /** Why no Receipt object took the receipt. */
-  #objectProblem = 'the forwarder watches no Receipt objects; apply "rouse render" again to install their CRD and RBAC';
+  #objectProblem =
+    'a Receipt object needs its CRD and RBAC from "rouse render", and an up-to-date forwarder and function';
 
   constructor(
     private readonly frame: Frame,
@@ -67,7 +68,7 @@ class Commit {
     if (avoided) this.#refusal = earlier;
     const usual = newest(this.#seen);
     const knownToPrune = usual?.home === "annotation" && usual.v === 2;
-    // A write that is needed anyway shows for nothing whether the CRD has gained the field. A deploy may have added it.
+    // The CRD may have gained the field. To find out costs no call if the status changes, and is worth one after a deploy.
     const worthTrying = this.closing.status || !knownToPrune || hint.cause === "epoch";
     const inStatus = this.#receipt.v === 2 && this.closing.selfWithStatus && !avoided && worthTrying;
 
@@ -234,7 +235,11 @@ class Commit {
 
     const stored = receiptText(this.#primary, controller.name, "annotation") === text;
     if (stored) this.#seen.push({ home: "annotation", id: digest(text), v: this.#receipt.v });
-    if (guarded && !this.#takeSelf()) this.#refusal = { reason: "Altered", message: ALTERED };
+    // A webhook that fills in a default changes the primary only once, and the next pass should see what it did.
+    const { self } = this.#receipt;
+    const altersAlways = guarded && !this.#takeSelf() && succeeded(await write()) && !this.#takeSelf();
+    if (stored && !altersAlways) this.#receipt.self = self;
+    if (altersAlways) this.#refusal = { reason: "Altered", message: ALTERED };
     else if (stored) return this.#answered();
     else
       this.#refusal = {

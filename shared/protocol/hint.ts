@@ -5,7 +5,7 @@ import type { Version } from "./fingerprint.js";
 
 export const MAX_HINT_BYTES = 4096;
 
-/** Why a hint was sent. It is for logs and metrics: a pass does the same whatever the cause. */
+/** Why a hint was sent. The controller is not told. A pass uses it only to choose which of a receipt's homes to try. */
 export type Cause = "new" | "self" | "input" | "epoch" | "timer" | "retry" | "resync" | "resend";
 
 const text = (pattern: RegExp): z.ZodMiniString<string> => z.string().check(z.regex(pattern));

@@ -26,7 +26,7 @@ const stopSchema = z.object({ reason: text.check(z.regex(/^[A-Z]\w{0,63}$/)), me
 
 const headSchema = z.object({
   v: z.literal(1),
-  /** The code that the transcript was made with. Left out while there is no transcript. */
+  /** The epoch that the transcript was made under. Left out while there is no transcript. */
   epoch: z.optional(short),
   /** How long the controller may still run. */
   msLeft: z.number().check(z.gte(0), z.lte(LONGEST_PASS_MS)),
@@ -60,7 +60,7 @@ const replySchema = z.discriminatedUnion("next", [
     epoch: short,
     rounds: z.array(z.array(z.union([wantedSchema, entrySchema]))),
   }),
-  /** The transcript was made with other code. */
+  /** The transcript was made with other code or settings. */
   z.object({ v, next: z.literal("epoch") }),
   z.object({ v, next: z.literal("restart"), events, at: z.int() }),
   z.object({ v, next: z.literal("gone") }),

@@ -62,7 +62,7 @@ async function complete(round: (Entry | Wanted)[], { gate, working }: RoundsOpti
 
 function decisionIn(reply: Exclude<RelayReply, { next: "calls" }>, { hint, now, last }: Start): Decision {
   if (reply.next === "epoch") {
-    if (last) throw new Error("the function's code kept changing during the pass");
+    if (last) throw new Error("the function's code or settings kept changing during the pass");
     return { next: "restart", events: [], at: now };
   }
   if (reply.next === "check-in") throw new Error("the function took a hint for a check-in");

@@ -182,6 +182,23 @@ scenarios("a receipt's home", { controllers: mirror }, (scenario) => {
     await expectAnsweredAside(rouse, "Stripped", /is removed or rewritten/);
   });
 
+  scenario(
+    "stays the annotation when a webhook only fills in a default, which the controller then sees",
+    alien,
+    async (rouse, context) => {
+      await admitWith(
+        context,
+        rouse,
+        Alien,
+        onMain(() => ({ patch: [{ op: "add", path: "/spec/value", value: "default" }] })),
+      );
+      await create(rouse, Alien);
+      await rouse.until(ConfigMap, "w", ({ data }) => data.value === "default");
+      await expectAtRest(rouse);
+      expect([await rouse.list(Receipt), await eventsOf(rouse)]).toEqual([[], []]);
+    },
+  );
+
   for (const [kind, options, path] of [
     [Alien, alien, "/metadata/labels"],
     [Widget, {}, "/status/count"],
