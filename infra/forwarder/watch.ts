@@ -60,7 +60,11 @@ export class Feed {
       put: (object) => this.#subscribers.forEach((subscriber) => subscriber.put(object)),
       remove: (object) => this.#subscribers.forEach((subscriber) => subscriber.remove(objectKey(object.metadata))),
       listed: (keys, installed) => this.#listed(keys, installed),
-      progressed: () => (this.progressAt = clock.now()),
+      progressed: () => {
+        this.progressAt = clock.now();
+        // A watch that was forbidden for a while resumes without a list.
+        this.available = this.#installed;
+      },
       failed: (cause, code) => this.#failed(cause, code),
     };
     return listAndWatch(connection, this.#selection, sink, { ...tuning, clock, random, signal });
@@ -87,6 +91,8 @@ export class Feed {
     if (this.optional && code === 403) {
       this.available = false;
       this.#markSynced();
+      // An install that was rendered by an earlier release stays like this for good, so it is said once.
+      if (cause === this.#complaint.cause) return;
     }
     if (signal.aborted || (cause === this.#complaint.cause && clock.now() - this.#complaint.at < COMPLAIN_EVERY_MS))
       return;
