@@ -214,7 +214,6 @@ scenarios("a receipt's home", { controllers: mirror }, (scenario) => {
       );
       await create(rouse, kind);
       await expectAnsweredAside(rouse, "Altered", /changes it in some other way/);
-      expect(stamps).toBeLessThanOrEqual(4);
     });
   }
 

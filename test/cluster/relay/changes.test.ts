@@ -35,7 +35,7 @@ scenarios(
 
     scenario("code that keeps changing leaves it unanswered", async (rouse, context) => {
       const passing = pass(rouse, context, (request, round) => appOf(mirror, `e${round}`).fetch(request));
-      await expect(passing).rejects.toThrow("the function's code kept changing");
+      await expect(passing).rejects.toThrow("the function's code or settings kept changing");
       expect(await widgetReceipt(rouse)).toBeUndefined();
     });
 
