@@ -15,6 +15,9 @@ const ODDS = {
   meddledWrite: 0.25,
   /** Every attempt of a pass meets a conflict. */
   dogged: 0.1,
+  /** A child's status moves before every write of a pass. */
+  busyChild: 0.3,
+  lostCheckIn: 0.3,
 };
 
 export const FAULTS = Object.keys(ODDS);

@@ -1,7 +1,17 @@
 import { isDeepStrictEqual } from "node:util";
+import { appliedEntry } from "../../../shared/kube/object.js";
 import { matches, parseSelector } from "../../../shared/kube/selector.js";
+import { admission } from "./admission.js";
 
-const copy = (value) => JSON.parse(JSON.stringify(value));
+/** The same as a trip through JSON, at a fraction of its cost. */
+export function copy(value) {
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map(copy);
+  const result = {};
+  for (const key in value) if (value[key] !== undefined) result[key] = copy(value[key]);
+  return result;
+}
+
 const refuse = (code, reason, name) => ({ code, body: { reason, message: reason, details: { name } } });
 
 function merged(target, patch) {
@@ -14,6 +24,47 @@ function merged(target, patch) {
   return result;
 }
 
+const fieldsOf = (map = {}) => Object.fromEntries(Object.keys(map).map((key) => [`f:${key}`, {}]));
+const without = (map = {}, drop) => Object.fromEntries(Object.entries(map).filter(([key]) => !drop(key)));
+
+/** Managers are recorded only for ConfigMaps. An apply removes the data that its manager held and no longer names. */
+function applied(live, body, manager) {
+  const metadata = { ...live?.metadata, ...body.metadata };
+  if (!body.data) return { ...body, metadata };
+  const held = (live && appliedEntry(live, manager)?.fieldsV1["f:data"]) ?? {};
+  const fieldsV1 = {
+    "f:data": fieldsOf(body.data),
+    "f:metadata": { "f:labels": fieldsOf(metadata.labels), "f:annotations": fieldsOf(metadata.annotations) },
+  };
+  const others = metadata.managedFields?.filter((entry) => entry.manager !== manager) ?? [];
+  metadata.managedFields = [{ manager, operation: "Apply", fieldsV1 }, ...others];
+  return { ...live, ...body, metadata, data: { ...without(live?.data, (key) => `f:${key}` in held), ...body.data } };
+}
+
+/** Whoever changes a value takes it from its manager. */
+function patched(live, patch) {
+  const next = merged(live, patch);
+  if (!patch.data || !live.metadata.managedFields) return next;
+  const changed = (field) => next.data[field.slice(2)] !== live.data[field.slice(2)];
+  const managedFields = live.metadata.managedFields.map((entry) => ({
+    ...entry,
+    fieldsV1: { ...entry.fieldsV1, "f:data": without(entry.fieldsV1["f:data"], changed) },
+  }));
+  return merged(next, { metadata: { managedFields } });
+}
+
+/** Only what a pass sends: tests of metadata, and an addition to a list in it. Gives nothing if a test fails. */
+function jsonPatched(live, operations) {
+  const metadata = { ...live.metadata };
+  for (const { op, path, value } of operations) {
+    const field = path.split("/")[2];
+    if (op === "add") metadata[field] = [...(metadata[field] ?? []), value];
+    else if (op !== "test") throw new Error(`the model server has no JSON patch operation ${op}`);
+    else if (!isDeepStrictEqual(metadata[field], value)) return undefined;
+  }
+  return { ...live, metadata };
+}
+
 /**
  * The API server's rules on versions, uids, finalizers and garbage collection, in memory, for one namespace. A real
  * one cannot run on a virtual clock; test/cluster holds the same code to the real rules.
@@ -23,6 +74,8 @@ export function modelServer(clock) {
   const history = [];
   const listeners = new Set();
   const compactedTo = {};
+  const absent = new Set();
+  const { policies, admit } = admission();
   let version = 1;
 
   const all = (plural) => [...objects].filter(([key]) => key.startsWith(`${plural}/`)).map(([, object]) => object);
@@ -64,6 +117,7 @@ export function modelServer(clock) {
 
   function call({ verb, resource: { plural }, name, ...rest }) {
     if (plural === "events") return { code: 201, body: {} };
+    if (absent.has(plural)) return refuse(404, "NotFound");
     if (verb === "list") {
       const items = all(plural).filter(({ metadata }) =>
         matches(parseSelector(rest.labelSelector ?? ""), metadata.labels),
@@ -85,8 +139,14 @@ export function modelServer(clock) {
     if (live && resourceVersion && resourceVersion !== live.metadata.resourceVersion)
       return refuse(409, "Conflict", name);
     if (verb === "delete") return remove(plural, name);
-    if (verb === "patch") return store(plural, merged(live, rest.subresource ? { status: body.status } : body));
-    return store(plural, { ...body, metadata: { ...live?.metadata, ...body.metadata } });
+    if (verb === "create") return store(plural, body);
+    if (verb === "apply") return store(plural, applied(live, body, rest.manager));
+    if (Array.isArray(body)) {
+      const next = jsonPatched(live, body);
+      return next ? store(plural, next) : refuse(422, "Invalid", name);
+    }
+    const next = admit(plural, rest, live, patched(live, rest.subresource ? { status: body.status } : body));
+    return next ? store(plural, next) : refuse(403, "Forbidden", name);
   }
 
   function subscribe(plural, after, listener) {
@@ -100,6 +160,14 @@ export function modelServer(clock) {
     call,
     subscribe,
     all,
+    policies,
+    absent,
+    /** Installs or deletes a kind's CRD. Its objects go with it. */
+    install(plural, installed) {
+      if (installed) return absent.delete(plural);
+      for (const { metadata } of all(plural)) remove(plural, metadata.name);
+      absent.add(plural);
+    },
     find: (plural, name) => objects.get(`${plural}/${name}`),
     /** No watch can be told of a change up to this version any more. */
     compact: (plural, upTo) => (compactedTo[plural] = Math.max(upTo, compactedTo[plural] ?? 0)),

@@ -1,4 +1,5 @@
 import { pause } from "../../../shared/runtime/clock.js";
+import { copy } from "./model-server.js";
 
 const NO_ANSWER = { code: 0, body: { message: "connection reset" } };
 
@@ -49,12 +50,13 @@ export function connectionTo({ server, clock, random, chaos }, { land = server.c
           else if (chaos.strikes("brokenWatch") || server.compacted(request.resource.plural, version)) end(NO_ANSWER);
           else {
             onObject?.(object);
-            onEvent({ type, object: structuredClone(object) });
+            onEvent({ type, object: copy(object) });
           }
         };
         const { plural } = request.resource;
         const unsubscribe = server.subscribe(plural, request.resourceVersion, (event) => inOrder(() => deliver(event)));
-        if (server.compacted(plural, Number(request.resourceVersion) + 1)) {
+        if (server.absent.has(plural)) end({ code: 404, body: {} });
+        else if (server.compacted(plural, Number(request.resourceVersion) + 1)) {
           onEvent({ type: "ERROR", object: { code: 410 } });
           end({ code: 200, body: {} });
         }

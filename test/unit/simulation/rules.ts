@@ -1,66 +1,148 @@
 // What must hold at every moment. The end state alone would not show it: the next pass mends most damage.
-import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
+import { isDeepStrictEqual } from "node:util";
+import { newest, storedReceipt, storedReceipts } from "../../../shared/protocol/receipt-homes.js";
 
-/** Makes one pass's calls at the server. Each write must land on a version that the pass has seen. */
-export function guardedWrites(server, hint, broken) {
-  const seen = new Map();
-  return (call) => {
-    const { verb, name, body, resource } = call;
+/** The receipts in a primary or in a Receipt object. */
+function parse(object) {
+  if (!object.spec || object.kind === "CheckIn") return [];
+  if (object.kind !== "Receipt") return storedReceipts(object, object.kind.toLowerCase());
+  return [storedReceipt("object", object.spec.receipt, object.spec.primary.uid)];
+}
+
+/** Parsing would take much of a run's time, and the server never changes an object in place. */
+const parsed = new WeakMap();
+const receiptsIn = (object) => (object ? (parsed.get(object) ?? parsed.set(object, parse(object)).get(object)) : []);
+
+const apartFromStatus = ({ data, metadata }) => [data, { ...metadata, resourceVersion: 0, managedFields: 0 }];
+
+/** Whether the last three versions that a pass has read of a child differ, and only in their status. */
+function isBusy(known) {
+  const last = [...new Map(known.map((each) => [each?.metadata.resourceVersion, each])).values()].slice(-3);
+  const alike = (each) => each?.data && isDeepStrictEqual(apartFromStatus(each), apartFromStatus(last[0]));
+  return last.length === 3 && last.every(alike);
+}
+
+/**
+ * Makes one pass's calls at the server. Each write must land on a version that the pass has seen or was briefed on, and
+ * nothing that cannot be undone may rest on a copy from the watch until the server has shown that it is current.
+ */
+export function passRules(server, hint, briefing, { broken, reached }) {
+  const primaryKey = `${hint.controller}s/${hint.name}`;
+  const copy = briefing?.primary;
+  const seen = new Map(copy ? [[primaryKey, [copy]]] : []);
+  const briefed = Object.values(briefing?.children ?? {})[0];
+  let unconfirmed = false;
+
+  function checkReceipt(key, before, after) {
+    const earlier = receiptsIn(before);
+    const written = receiptsIn(after).find(({ id }) => !earlier.some((each) => each.id === id));
+    if (!written) return;
+    reached(`receipt: ${written.v === 1 ? "version 1" : written.home}`);
+    if (written.uid !== hint.uid) broken(`${key} got the receipt of another primary`);
+    if (written.v === 2 && !hint.reads) broken(`${key} got a receipt that its forwarder cannot read`);
+    const sameSpec = (object) => receiptsIn(object).some(({ generation }) => generation === written.generation);
+    if (written.failures > 1 && ![...seen.values()].flat().some(sameSpec))
+      broken(`a new spec did not reset the back-off of ${key}`);
+  }
+
+  function isGuarded({ verb, name, body, resource }, known, before, after) {
+    if (resource.plural === "receipts") return true;
+    if (verb === "patch" && body.metadata?.annotations) return before.metadata.uid === hint.uid;
+    const field = verb === "delete" ? "uid" : "resourceVersion";
+    // A pass may hold several versions of an object. One that it saw as absent it may create.
+    if (known.some((object) => object?.metadata[field] === before?.metadata[field])) return true;
+    if (verb === "delete" || resource.plural !== "configmaps") return false;
+    const member = briefed?.find(({ key }) => key === `ns/${name}`);
+    if (before ? member?.guard?.resourceVersion === before.metadata.resourceVersion : briefed && !member) {
+      if (before) reached("unread write");
+      return true;
+    }
+    // A child whose status never holds still is guarded by its uid alone, and such a write must leave its owners be.
+    const same = (field, other) => isDeepStrictEqual(before?.metadata[field], other?.metadata[field]);
+    reached("busy child");
+    return (
+      same("uid", known.at(-1)) && same("ownerReferences", after) && known.some((_, i) => isBusy(known.slice(0, i + 1)))
+    );
+  }
+
+  function irreversible(what) {
+    if (unconfirmed) broken(`${what} rested on a copy from the watch that was not confirmed`);
+  }
+
+  function land(call) {
+    const { verb, name, resource } = call;
     const keyOf = (name) => `${resource.plural}/${name}`;
+    const key = keyOf(name);
     const before = server.find(resource.plural, name);
     const reply = server.call(call);
     const after = server.find(resource.plural, name);
+    if (verb === "delete") irreversible(`the deletion of ${key}`);
     if (before !== after) {
-      const known = seen.get(keyOf(name)) ?? [];
-      const isReceipt = verb === "patch" && body.metadata?.annotations;
-      const { failures, generation } = (isReceipt && receiptOf(after, hint.controller)) || {};
-      if (
-        failures > 1 &&
-        !known.some((object) => object && receiptOf(object, hint.controller)?.generation === generation)
-      )
-        broken(`a new spec did not reset the back-off of ${keyOf(name)}`);
-      const field = verb === "delete" ? "uid" : "resourceVersion";
-      // A pass may hold several versions of an object. One that it saw as absent it may create.
-      const guarded = isReceipt
-        ? before.metadata.uid === hint.uid
-        : known.some((object) => object?.metadata[field] === before?.metadata[field]);
-      if (!guarded) broken(`a pass's ${verb} of ${keyOf(name)} landed on a state that it had not seen`);
-      if (before && after && before.data?.note !== after.data?.note) broken(`${keyOf(name)} lost a preserved field`);
+      checkReceipt(key, before, after);
+      if (!isGuarded(call, seen.get(key) ?? [], before, after))
+        broken(`a pass's ${verb} of ${key} landed on a state that it had not seen`);
+      if (before && after && before.data?.note !== after.data?.note) broken(`${key} lost a preserved field`);
     }
+    if (key === primaryKey && unconfirmed && reply.code === 200)
+      unconfirmed = ["uid", "generation"].some((field) => before.metadata[field] !== copy.metadata[field]);
     const sightings = reply.body.items?.map((item) => [item.metadata.name, item]) ?? [[name, after]];
     if (reply.code === 200 || verb === "get")
       for (const [each, object] of sightings) seen.set(keyOf(each), [...(seen.get(keyOf(each)) ?? []), object]);
     return reply;
-  };
+  }
+
+  function attempt({ primary, prefetched }) {
+    unconfirmed = primary === copy;
+    const live = server.find(`${hint.controller}s`, hint.name);
+    if (unconfirmed && live?.metadata.generation !== copy.metadata.generation) reached("stale copy");
+    if (prefetched) reached("prefetch");
+  }
+
+  return { land, attempt, irreversible };
 }
 
 /** Follows what one forwarder sees and sends, and holds it to the rules on when it may send a hint. */
 export function timelyHints(clock, { patienceMs, rateLimit }, broken) {
   const primaries = new Map();
+  let synced = false;
   return {
+    synced: () => (synced = true),
     saw(object) {
-      const receipt = object.spec && receiptOf(object, object.kind.toLowerCase());
-      const known = primaries.get(object.metadata.uid);
-      if (!known) primaries.set(object.metadata.uid, { receipt, sends: [] });
-      else if (JSON.stringify(receipt) !== JSON.stringify(known.receipt)) {
-        known.receipt = receipt;
-        const now = clock.now();
-        const wakeAt = receipt && now + receipt.wakeAt - receipt.at;
-        if (receipt) Object.assign(known, { outstandingAt: undefined, answeredAt: now, wakeAt });
-      }
+      if (!object.spec || object.kind === "CheckIn") return;
+      const inObject = object.kind === "Receipt";
+      const { uid } = inObject ? object.spec.primary : object.metadata;
+      if (!primaries.has(uid)) primaries.set(uid, { sends: [], wakeAt: new Map() });
+      const [known, now] = [primaries.get(uid), clock.now()];
+      const home = inObject ? "inObject" : "onPrimary";
+      const [earlier, receipts] = [known[home], receiptsIn(object)];
+      known[home] = receipts;
+      // Only the delay of a receipt that is seen to arrive can be counted on the forwarder's clock.
+      const arrived = inObject ? synced : earlier !== undefined;
+      const fresh = receipts.filter(({ id }) => !earlier?.some((each) => each.id === id));
+      if (fresh.length > 0 && (earlier || inObject))
+        Object.assign(known, { outstandingAt: undefined, answeredAt: now });
+      const counts = newest(receipts);
+      if (counts?.id === newest(earlier ?? [])?.id) return;
+      known.wakeAt.delete(home);
+      if (counts) known.wakeAt.set(home, arrived && fresh.length > 0 ? now + counts.wakeAt - counts.at : -Infinity);
     },
-    sent({ uid, name, cause }, taken) {
+    sent({ uid, name, cause, receiptObject }, briefing, taken) {
       const [known, now] = [primaries.get(uid), clock.now()];
       if (now - known.outstandingAt < 0.8 * patienceMs - 1) broken(`a second hint for ${name} is outstanding`);
       // A list is taken in item by item, so a hint in the same instant may have gone before its receipt was read.
       const ordered = now !== known.answeredAt;
-      if (ordered && ["timer", "retry", "resync"].includes(cause) && now < known.wakeAt - 1)
+      const [onPrimary, inObject] = [newest(known.onPrimary), receiptObject && known.inObject[0]];
+      const home = newest([onPrimary, inObject].filter(Boolean))?.home === "object" ? "inObject" : "onPrimary";
+      if (ordered && ["timer", "retry", "resync"].includes(cause) && now < known.wakeAt.get(home) - 1)
         broken(`${name} was woken early`);
+      if (briefing.primary && (cause === "resend" || receiptObject)) broken(`${name} must be read live`);
       if (cause !== "resend") known.sends.push(now);
       const allowedSince = (time) => rateLimit.burst + (now - time + 1) / rateLimit.everyMs;
       if (known.sends.some((time, i) => known.sends.length - i > allowedSince(time)))
         broken(`${name} is over its rate limit`);
       known.outstandingAt = taken && ordered ? now : undefined;
     },
+    /** The delivery has said that the hint will not be answered. */
+    failed: ({ uid }) => (primaries.get(uid).outstandingAt = undefined),
   };
 }

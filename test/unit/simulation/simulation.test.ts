@@ -1,6 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { WEBHOOKS } from "./admission.js";
 import { FAULTS } from "./chaos.js";
+import { CHECK_INS, DELIVERIES } from "./deployment.js";
 import { simulate } from "./simulate.js";
 import { HOLD, INVALID } from "./system.js";
 
@@ -23,13 +25,20 @@ const spec = fc.record({
   names: fc.subarray(["x", "y", "z"]),
   delayMs: fc.constantFrom(0, 0, 0, 0, 5000),
 });
+const rarely = fc.constantFrom(false, false, false, true);
+/** The forwarder or function is one that knows only version 1. */
+const old = rarely;
+const webhook = fc.constantFrom(undefined, ...WEBHOOKS);
 const actions = fc.array(
   fc.oneof(
     action(18, ["write", "write", "set"], { ...target, spec }),
     action(6, ["delete", "delete", "forceDelete", "unset"], target),
-    action(4, ["deleteChild", "editChild", "editStatus", "stripReceipt"], target),
-    action(3, ["stop", "restart", "restart", "secondLeader"]),
-    action(3, ["deployCode", "deployDescription"], { number: fc.nat(2) }),
+    action(3, ["deleteChild", "editChild"], { name, child: fc.constantFrom("x", "y") }),
+    action(3, ["editStatus", "stripReceipt", "stripAnnotations", "deleteReceiptObjects"], target),
+    action(3, ["stop", "restart", "restart", "secondLeader"], { old }),
+    action(4, ["deployCode", "deployCode", "deployBeside", "deployDescription"], { number: fc.nat(2), old }),
+    action(3, ["webhook"], { kind: target.kind, webhook }),
+    action(1, ["crd", "receiptKind"], { kind: target.kind, on: fc.boolean() }),
     action(8, ["calm"]),
     action(1, ["outage"], { name, spec }),
   ),
@@ -40,8 +49,17 @@ const scripts = fc.record({
   faults: fc.subarray(FAULTS),
   skewMs: fc.constantFrom(0, -3_600_000, 3_600_000),
   rateLimit: fc.constantFrom(undefined, { burst: 2, everyMs: 3000 }),
+  delivery: fc.constantFrom(...DELIVERIES),
+  checkIns: fc.constantFrom(...CHECK_INS, "answered", "answered"),
+  cluster: fc.record({ prunes: rarely, noReceiptKind: rarely, webhook: fc.oneof(fc.constant(undefined), webhook) }),
   actions,
 });
+
+/** What the runs must come upon, or they prove nothing about it. */
+const PATHS = [
+  ...["status", "annotation", "object", "version 1"].map((home) => `receipt: ${home}`),
+  ...["stale copy", "unread write", "busy child", "prefetch", "no home", "code-only deploy"],
+];
 
 // A failure prints the seed, and the fewest faults and actions that still fail.
 test(
@@ -49,29 +67,35 @@ test(
   { timeout: Math.max(600_000, numRuns * 2000) },
   async () => {
     const total = { passes: 0, leaks: 0 };
+    const reached = {};
     const run = async (script) => {
-      const { passes, leaks } = await simulate(script);
+      const { passes, leaks } = await simulate(script, (path) => (reached[path] = (reached[path] ?? 0) + 1));
       total.passes += passes;
       total.leaks += leaks;
     };
     await fc.assert(fc.asyncProperty(scripts, run), { numRuns, seed, unbiased: true, includeErrorInReport: true });
     console.log(
       `${numRuns} runs from seed ${seed}: ${total.passes} passes; ${total.leaks} outside effects leaked in the known window`,
+      reached,
     );
+    if (numRuns >= 200) expect(Object.keys(reached).sort()).toEqual([...PATHS].sort());
     expect(total.passes).toBeGreaterThan(numRuns);
   },
 );
 
 const write = (names) => ({ type: "write", kind: "Widget", spec: { value: "1", ref: "b", names, delayMs: 0 } });
-const passesIn = async (steps, seed = 1) => {
+const passesIn = async (steps, options = {}) => {
   const actions = steps.map((step) => ({ name: "a", thenMs: 60_000, ...step }));
-  return (await simulate({ seed, faults: [], skewMs: 0, actions })).passes;
+  return (await simulate({ seed: 1, faults: [], skewMs: 0, actions, ...options })).passes;
 };
 
-test("without faults, each change costs one pass, and a restart none", async () => {
+test.for(DELIVERIES)("without faults, each change costs one pass on %s, and a restart none", async (delivery) => {
   const changes = [write(["x", "y", "z"]), { type: "editChild" }, { type: "holdChild" }, write([]), write(["y"])];
   const steps = changes.flatMap((change) => [change, { type: "restart" }]);
-  for (const seed of [1, 2, 3, 4, 5]) expect(await passesIn(steps, seed)).toBe(changes.length);
+  for (const seed of [1, 2, 3, 4, 5])
+    expect(await passesIn(steps, { seed, delivery, checkIns: "answered", cluster: { prunes: seed > 3 } })).toBe(
+      changes.length,
+    );
 });
 
 test("code that is deployed without its description gets ever fewer passes, but is not given up", async () => {

@@ -15,7 +15,7 @@ export const Widget = define(
 );
 export const Gadget = define("Gadget", z.object({ value: z.string() }));
 
-/** The child `z` is made once and never overwritten. The others are applied. */
+/** The child `z` is made once and never overwritten. The others are applied: `x` after a read, and `y` without one. */
 function childOf({ metadata }, name, value) {
   return ConfigMap.of({ metadata: { name: `${metadata.name}-${name}` }, data: { value: name === "z" ? "z" : value } });
 }
@@ -38,11 +38,15 @@ export function controllersFor(release, outside) {
       }
       const [gadget, setting] = await Promise.all([ctx.get(Gadget, spec.ref), ctx.get(ConfigMap, spec.ref)]);
       const value = `${release} ${spec.value} ${gadget?.spec.value} ${setting?.data.value}`;
-      await ctx.step("register", () => void outside.add(widget.metadata.uid));
+      const register = () => ctx.step("register", () => void outside.add(widget.metadata.uid));
+      // A step confirms the primary, so it comes last for some specs, whose writes then start from an unconfirmed copy.
+      const stepsLast = spec.ref === "b";
+      if (!stepsLast) await register();
       const write = (name) =>
-        name === "z" ? ctx.ensure(childOf(widget, name)) : ctx.apply(childOf(widget, name, value), PRESERVE);
+        name === "z" ? ctx.ensure(childOf(widget, name)) : ctx.apply(childOf(widget, name, value), OPTIONS[name]);
       await Promise.all(spec.names.map(write));
       await ctx.prune(ConfigMap);
+      if (stepsLast) await register();
       // A second read, which may show a version that the children do not rest on.
       await ctx.get(ConfigMap, spec.ref);
       ctx.condition("Due", true);
@@ -66,7 +70,7 @@ export function controllersFor(release, outside) {
   return [widgets, gadgets];
 }
 
-const PRESERVE = { preserve: ["data.note"] };
+const OPTIONS = { x: { preserve: ["data.note"] } };
 
 function summary(release, name, widgets, settings) {
   const users = widgets.filter(({ spec }) => spec.ref === name);

@@ -1,4 +1,5 @@
 import { ConfigMap } from "rouse";
+import { RECEIPTS } from "../../../shared/protocol/receipt-homes.js";
 import { Gadget, Widget } from "./system.js";
 
 const KINDS = { Widget, Gadget };
@@ -27,16 +28,25 @@ export function userOf({ server, random }, outside, now) {
       outside.delete(body.metadata?.uid);
       call("delete", KINDS[kind], name);
     },
-    deleteChild: ({ name }) => call("delete", ConfigMap, `${name}-x`),
-    editChild: ({ name }) =>
-      call("patch", ConfigMap, `${name}-x`, { data: { value: "tampered", note: `${random()}` } }),
+    deleteChild: ({ name, child = "x" }) => call("delete", ConfigMap, `${name}-${child}`),
+    editChild: ({ name, child = "x" }) =>
+      call("patch", ConfigMap, `${name}-${child}`, { data: { value: "tampered", note: `${random()}` } }),
     holdChild: ({ name }) => call("patch", ConfigMap, `${name}-x`, { metadata: { finalizers: ["example.com/hold"] } }),
     editStatus: ({ kind, name }) => call("patch", KINDS[kind], name, { status: { value: "tampered" } }),
-    stripReceipt: ({ kind, name }) => call("patch", KINDS[kind], name, { metadata: { annotations: null } }),
+    stripReceipt: ({ kind, name }) =>
+      call("patch", KINDS[kind], name, { metadata: { annotations: null }, status: { receipts: null } }),
+    stripAnnotations: ({ kind, name }) => call("patch", KINDS[kind], name, { metadata: { annotations: null } }),
+    deleteReceiptObjects() {
+      for (const { metadata } of server.all("receipts")) call("delete", { resource: RECEIPTS }, metadata.name);
+    },
+    webhook: ({ kind, webhook }) => server.policies.webhooks.set(KINDS[kind].resource.plural, webhook),
+    crd: ({ kind, on }) => server.policies.prunes.set(KINDS[kind].resource.plural, !on),
+    receiptKind: ({ on }) => server.install("receipts", on),
   };
 
   /** Makes, changes, deletes or replaces the very object that a call is about to reach. */
   function meddle({ resource: { plural }, name, body }, how = pick(["edit", "edit", "delete", "remove", "replace"])) {
+    if (plural === "receipts") return;
     const object = server.find(plural, name);
     const kind = KINDS[object?.kind] ?? ConfigMap;
     if (!object) {
@@ -57,5 +67,7 @@ export function userOf({ server, random }, outside, now) {
     if (how === "replace") put(kind, name, { metadata: { labels, ownerReferences }, spec, data });
   }
 
-  return { actions, meddle };
+  const moveStatus = ({ name }) => call("patch", ConfigMap, name, { status: { beat: ++edits } });
+
+  return { actions, meddle, moveStatus };
 }
