@@ -22,7 +22,8 @@ export class Lane {
   /** Those that another hint's answer may still revive, and those that it has. It does so once, as it may mean nothing. */
   readonly #hopeful = new Set<Sender>();
   readonly #revived = new Set<Sender>();
-  #running = 0;
+  /** Those whose hint holds a place. A sender has two while the place of its last hint is being given up. */
+  readonly #running = new Set<{ sender: Sender }>();
   #routineRunning = 0;
   #freshInARow = 0;
   #pumping = false;
@@ -67,9 +68,13 @@ export class Lane {
     }
   }
 
-  /** The function was out of reach, and is back. The lane's capacity paces what follows. */
+  /**
+   * The function was out of reach, and is back. Hints that are still under way were sent into the outage, and may yet
+   * fail. The lane's capacity paces what follows.
+   */
   recovered(): void {
-    for (const sender of [...this.#stalled]) sender.revive();
+    const underWay = [...this.#running].map(({ sender }) => sender);
+    for (const sender of [...this.#stalled, ...underWay]) sender.revive();
   }
 
   clear(): void {
@@ -80,7 +85,7 @@ export class Lane {
   #pump(): void {
     if (this.#pumping) return;
     this.#pumping = true;
-    while (this.#running < this.delivery.capacity) {
+    while (this.#running.size < this.delivery.capacity) {
       const routineMay = this.#routine.size > 0 && this.#routineRunning < this.delivery.capacity * ROUTINE_SHARE;
       const routine = routineMay && (this.#fresh.size === 0 || this.#freshInARow >= ROUTINE_TURN - 1);
       const [sender] = routine ? this.#routine : this.#fresh;
@@ -93,13 +98,11 @@ export class Lane {
   }
 
   #start(sender: Sender, routine: boolean): void {
-    let released = false;
-    this.#running++;
+    const place = { sender };
+    this.#running.add(place);
     if (routine) this.#routineRunning++;
     sender.send(() => {
-      if (released) return;
-      released = true;
-      this.#running--;
+      if (!this.#running.delete(place)) return;
       if (routine) this.#routineRunning--;
       this.#pump();
     });
