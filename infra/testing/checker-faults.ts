@@ -6,19 +6,24 @@ import { succeeded, type Call, type Reply } from "../../shared/kube/transport.js
 import type { Outcome } from "../../shared/pass/decision.js";
 import type { HostedFunction } from "../../shared/pass/hosted.js";
 import { runPass, type RunOptions } from "../../shared/pass/run.js";
+import type { Briefing } from "../../shared/protocol/briefing.js";
+import { fingerprint } from "../../shared/protocol/fingerprint.js";
 import type { Hint } from "../../shared/protocol/hint.js";
-import { receiptAnnotation } from "../../shared/protocol/receipt.js";
+import { sameResource } from "../../shared/protocol/permission.js";
+import { RECEIPTS } from "../../shared/protocol/receipt-homes.js";
 import { readPath } from "../../shared/runtime/json-path.js";
 import { sameSite, type Fault, type Plan, type Site } from "./checker-plan.js";
+import { admit, writesOnlyReceipt } from "./checker-receipts.js";
 
 const MOST_PASSES_IN_A_STEP = 100;
 
 interface Pass {
+  hint: Hint;
   primary: string;
   life: AbortController;
   /** Its writes go one at a time, so that a crash can fall between two that were made together. */
   writing: Promise<unknown>;
-  /** Every resourceVersion that it has read. A write that returns one of them changed nothing. */
+  /** Every version of an object that it has read. A write that returns one of them changed nothing. */
   seen: Set<unknown>;
   changes: string[];
   lostSomething: boolean;
@@ -27,16 +32,21 @@ interface Pass {
   abandon(): void;
 }
 
-/** Events and the receipt are not the controller's writes: a fault there leaves what one at the write before leaves. */
-function isFaultable(call: Call, { controller }: Hint): boolean {
+const keyOf = ({ controller, uid }: Hint): string => `${controller} ${uid}`;
+
+/** Events and receipts are not the controller's writes: a fault there leaves what one at the write before leaves. */
+function isFaultable(call: Call): boolean {
   if (call.verb === "service") return call.method !== "GET";
   if (call.verb === "get" || call.verb === "list" || call.resource.plural === "events") return false;
-  return !readPath(call, ["body", "metadata", "annotations", receiptAnnotation(controller)]);
+  return !writesOnlyReceipt(call);
 }
 
-function versionsIn({ body }: Reply): string[] {
+/** The primary is known by its fingerprint, since a new receipt gives it a new version and changes nothing. */
+function versionsIn({ body }: Reply, { uid }: Hint): string[] {
   const items = readPath(body, ["items"]);
-  return (Array.isArray(items) ? items : [body]).filter(isKubeObject).map(({ metadata }) => metadata.resourceVersion);
+  return (Array.isArray(items) ? items : [body])
+    .filter(isKubeObject)
+    .map((each) => (each.metadata.uid === uid ? fingerprint({ builtin: false }, each) : each.metadata.resourceVersion));
 }
 
 /** Runs passes in this process, as `local` does, and makes them go wrong as a plan says. */
@@ -50,8 +60,14 @@ export class FaultyDelivery implements Delivery {
   readonly trace: string[][] = [];
   /** Resolves, with its name, when a primary has had so many passes that they will never end. It gets no more. */
   readonly runaway: Promise<string>;
+  /** A pass has written a Receipt object. */
+  usesReceiptObjects = false;
   #onRunaway: (primary: string) => void = () => {};
   readonly #passes = new Map<string, number>();
+  /** For each primary, the briefing of a view that stopped when its last pass ended. */
+  readonly #behind = new Map<string, Briefing>();
+  /** The primaries whose next pass is of version 1, if the plan mixes versions. */
+  readonly #dueVersion1 = new Set<string>();
   readonly #turns = new Map<string, Promise<unknown>>();
   readonly #held: { step: number; resume(): void }[] = [];
   readonly #running = new Set<Pass>();
@@ -89,12 +105,15 @@ export class FaultyDelivery implements Delivery {
     this.resumeFrom(Infinity);
   }
 
-  send(hint: Hint): Promise<void> {
-    return this.#inTurn(hint, async () => {
-      const twin = this.plan.repeat === "at once" ? this.#run(hint) : undefined;
-      let { outcome, pass } = await this.#run(hint);
+  send(sent: Hint, _signal?: AbortSignal, given?: Briefing): Promise<void> {
+    return this.#inTurn(sent, async () => {
+      const { hint, briefing } = this.#asPlanned(sent, given);
+      const twin = this.plan.repeat === "at once" ? this.#run(hint, briefing) : undefined;
+      let { outcome, pass } = await this.#run(hint, briefing);
       await twin;
-      if (this.plan.repeat === "in turn") ({ outcome, pass } = await this.#run(hint));
+      // A copy from the watch is never older than the last pass, so a pass that follows another reads live.
+      if (this.plan.repeat === "in turn")
+        ({ outcome, pass } = await this.#run(hint, { ...briefing, primary: undefined }));
       // The retry that the receipt asks for is made now, to save the wait.
       while (pass.lostSomething && outcome.result === "answered" && outcome.receipt.wake !== "resync")
         ({ outcome, pass } = await this.#run({ ...hint, id: randomUUID() }));
@@ -107,15 +126,41 @@ export class FaultyDelivery implements Delivery {
     return this.#inTurn(hint, async () => (await this.#run(hint)).pass.changes);
   }
 
+  #asPlanned(hint: Hint, briefing: Briefing | undefined): { hint: Hint; briefing?: Briefing } {
+    const key = keyOf(hint);
+    if (this.plan.mixed) {
+      if (this.#dueVersion1.delete(key)) return { hint: { ...hint, reads: undefined } };
+      this.#dueVersion1.add(key);
+    }
+    if (!this.plan.stale) return { hint, briefing };
+    const behind = this.#behind.get(key);
+    this.#behind.set(key, { ...briefing, primary: undefined });
+    return { hint, briefing: behind ?? briefing };
+  }
+
+  /** Sends a call of a pass, unless the plan keeps its receipt out of that home. */
+  async #call(call: Call, hint: Hint, signal: AbortSignal): Promise<Reply> {
+    // Without the Receipt CRD, the annotation is the last home.
+    const admitted = admit(call, this.plan.home && (hint.install ? this.plan.home : "annotation"));
+    if ("code" in admitted) return admitted;
+    this.usesReceiptObjects ||= call.verb === "apply" && sameResource(call.resource, RECEIPTS);
+    const reply = await this.options.transport.call(admitted, signal);
+    const behind = this.#behind.get(keyOf(hint));
+    // The forwarder gives no copy of a primary that is being deleted.
+    if (behind && isKubeObject(reply.body) && reply.body.metadata.uid === hint.uid)
+      behind.primary = reply.body.metadata.deletionTimestamp ? undefined : structuredClone(reply.body);
+    return reply;
+  }
+
   /** Passes over one primary overlap only where the plan says so. */
-  #inTurn<T>({ controller, uid }: Hint, work: () => Promise<T>): Promise<T> {
+  #inTurn<T>(hint: Hint, work: () => Promise<T>): Promise<T> {
     this.#queued++;
-    const turn = (this.#turns.get(controller + uid) ?? Promise.resolve()).then(work).finally(() => this.#queued--);
-    this.#turns.set(controller + uid, Promise.allSettled([turn]));
+    const turn = (this.#turns.get(keyOf(hint)) ?? Promise.resolve()).then(work).finally(() => this.#queued--);
+    this.#turns.set(keyOf(hint), Promise.allSettled([turn]));
     return turn;
   }
 
-  #run(hint: Hint): Promise<{ outcome: Outcome; pass: Pass }> {
+  #run(hint: Hint, briefing?: Briefing): Promise<{ outcome: Outcome; pass: Pass }> {
     const local = (text: string): string =>
       text.replaceAll(`${hint.namespace}/`, "").replaceAll(`${hint.namespace}`, "<namespace>");
     const primary = local(`${hint.controller} ${hint.name}`);
@@ -124,6 +169,7 @@ export class FaultyDelivery implements Delivery {
 
     return new Promise((resolve) => {
       const pass: Pass = {
+        hint,
         primary,
         life: new AbortController(),
         writing: Promise.resolve(),
@@ -139,30 +185,32 @@ export class FaultyDelivery implements Delivery {
       const { signal } = pass.life;
       const call = async (each: Call): Promise<Reply> => {
         if (signal.aborted) return noAnswer(signal.reason);
-        const send = (): Promise<Reply> => this.options.transport.call(each, signal);
-        if (isFaultable(each, hint)) return this.#write(pass, local(describeCall(each)), send, each.verb !== "service");
+        const send = (): Promise<Reply> => this.#call(each, hint, signal);
+        if (isFaultable(each)) return this.#write(pass, local(describeCall(each)), send, each);
         const reply = await send();
-        for (const version of versionsIn(reply)) pass.seen.add(version);
+        for (const version of versionsIn(reply, hint)) pass.seen.add(version);
         return reply;
       };
       const step = async (name: string, effect: () => Promise<unknown>): Promise<unknown> => {
         const send = async (): Promise<Reply> => ({ code: 200, body: await effect() });
-        const reply = await this.#write(pass, local(`ctx.step ${name}`), send, false);
+        const reply = await this.#write(pass, local(`ctx.step ${name}`), send);
         if (!succeeded(reply)) throw new Error(`the step ${name} got no answer`);
         return reply.body;
       };
       this.#running.add(pass);
-      void runPass(this.fn, hint, { ...this.options, transport: { call }, step, signal }).then((outcome) => {
+      void runPass(this.fn, hint, { ...this.options, transport: { call }, step, signal, briefing }).then((outcome) => {
         this.#running.delete(pass);
         resolve({ outcome, pass });
       });
     });
   }
 
-  #write(pass: Pass, write: string, send: () => Promise<Reply>, inCluster: boolean): Promise<Reply> {
+  /** A step has no `call`. */
+  #write(pass: Pass, write: string, send: () => Promise<Reply>, call?: Call): Promise<Reply> {
     const writing = pass.writing.then(async () => {
-      const reply = await this.#withFault(pass, write, send);
-      const unchanged = versionsIn(reply).some((version) => pass.seen.has(version));
+      const reply = await this.#withFault(pass, write, send, call?.verb === "patch" && call.subresource === "status");
+      const inCluster = call !== undefined && call.verb !== "service";
+      const unchanged = versionsIn(reply, pass.hint).some((version) => pass.seen.has(version));
       if (inCluster && succeeded(reply) && !unchanged) pass.changes.push(write);
       return reply;
     });
@@ -170,13 +218,13 @@ export class FaultyDelivery implements Delivery {
     return writing;
   }
 
-  async #withFault(pass: Pass, write: string, send: () => Promise<Reply>): Promise<Reply> {
+  async #withFault(pass: Pass, write: string, send: () => Promise<Reply>, closes: boolean): Promise<Reply> {
     const { primary, life } = pass;
     if (life.signal.aborted) return noAnswer(life.signal.reason);
     const note = (text: string): void => void this.trace.at(-1)?.push(`${primary}: ${write}${text}`);
     const step = this.trace.length - 1;
     const earlier = this.sites.filter((site) => sameSite(site, { ...site, step, primary, write }));
-    const site = { step, primary, write, occurrence: earlier.length + 1 };
+    const site = { step, primary, write, occurrence: earlier.length + 1, closes };
     const fault = pass.late ? undefined : this.plan.faults.find((each) => sameSite(each, site));
     const fresh = fault !== undefined && !this.injected.has(fault);
 

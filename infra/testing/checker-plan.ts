@@ -6,6 +6,8 @@ export interface Site {
   write: string;
   /** 1 for the first such write that succeeds in the step. */
   occurrence: number;
+  /** It writes the primary's status. */
+  closes?: boolean;
 }
 
 export const WRITE_FAULTS = ["crash", "lost", "late"] as const;
@@ -19,6 +21,12 @@ export interface Plan {
   faults: readonly Fault[];
   /** Every pass runs twice. */
   repeat?: "in turn" | "at once";
+  /** Every pass starts from a view that has not moved since the last one. */
+  stale?: boolean;
+  /** Receipts are kept out of the status, and with `object` off the primary altogether. */
+  home?: "annotation" | "object";
+  /** Every other pass over a primary is answered with a version 1 receipt, and has no briefing. */
+  mixed?: boolean;
 }
 
 export function sameSite(a: Site, b: Site): boolean {
@@ -38,10 +46,18 @@ export function plansFor(sites: readonly Site[]): Plan[] {
     counts.set(key, round + 1);
     (rounds[round] ??= []).push(site);
   }
+  // Only when the receipt has a write of its own can a crash fall between it and the status.
+  const beforeReceipts = sites
+    .filter(({ closes, occurrence }) => closes && occurrence === 1)
+    .map((site) => ({ ...site, kind: "crash" as const }));
   return [
     { faults: [], repeat: "in turn" },
     { faults: [], repeat: "at once" },
     ...rounds.flatMap((round) => WRITE_FAULTS.map((kind) => ({ faults: round.map((site) => ({ ...site, kind })) }))),
+    { faults: [], stale: true },
+    { faults: [], mixed: true },
+    { faults: beforeReceipts, home: "annotation" },
+    { faults: beforeReceipts, home: "object" },
   ];
 }
 
@@ -56,8 +72,8 @@ export function sampleOf(plans: readonly Plan[], size: number): Plan[] {
 }
 
 /** A run ends once its last fault has been compared. A late pass finishes one step after it began. */
-export function stepsNeeded({ faults }: Plan, steps: number): number {
-  if (faults.length === 0) return steps;
+export function stepsNeeded({ faults, home }: Plan, steps: number): number {
+  if (faults.length === 0 || home) return steps;
   return Math.min(steps, Math.max(...faults.map(({ kind, step }) => step + (kind === "late" ? 2 : 1))));
 }
 
@@ -67,8 +83,12 @@ const WORDING = {
   late: "an old pass late with",
 };
 
-export function describePlan({ faults, repeat }: Plan): string {
+const HOMES = { annotation: "receipts in annotations", object: "receipts in Receipt objects" };
+
+export function describePlan({ faults, repeat, stale, home, mixed }: Plan): string {
   if (repeat) return `every pass run twice, ${repeat}`;
+  if (stale) return "every pass begun from a stale copy of its primary";
+  if (mixed) return "version 1 and version 2 passes in turn";
   const each = faults.map(({ kind, write, step }) => `${WORDING[kind]} "${write}" in step ${step + 1}`);
-  return each.join(" and ") || "no fault";
+  return [...(home ? [HOMES[home]] : []), ...each].join(" and ") || "no fault";
 }

@@ -3,9 +3,10 @@ import { bodyOf } from "../../shared/kube/errors.js";
 import type { KubeObject } from "../../shared/kube/object.js";
 import { apiVersionOf, resourceName, type Call } from "../../shared/kube/transport.js";
 import type { FunctionDescription, Source } from "../../shared/protocol/description.js";
-import { receiptOf } from "../../shared/protocol/receipt-homes.js";
+import { receiptObjectName, receiptOf, type ReceiptSpec } from "../../shared/protocol/receipt-homes.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
 import { messageOf } from "../../shared/runtime/text.js";
+import { listReceiptObjects } from "../forwarder/audit.js";
 import { FaultyDelivery } from "./checker-faults.js";
 import type { Plan } from "./checker-plan.js";
 import { recorded, type Recording } from "./checker-replay.js";
@@ -57,6 +58,7 @@ export class Run {
   readonly #normaliser: Normaliser;
   readonly #kinds: Source[];
   #objects: KubeObject[] = [];
+  #receiptObjects: ReadonlyMap<string, ReceiptSpec> = new Map();
   #still = { picture: "", since: 0 };
 
   constructor(
@@ -85,6 +87,7 @@ export class Run {
         const hints = rouse.hints.length;
         if (!rouse.idle) return false;
         this.#objects = (await Promise.all(this.#kinds.map((kind) => this.#list(kind)))).flat();
+        if (delivery.usesReceiptObjects) this.#receiptObjects = await listReceiptObjects(rouse.admin, rouse.namespace);
         const value: unknown = await story.outside?.(rouse);
         return rouse.idle && rouse.hints.length === hints && { value };
       });
@@ -93,7 +96,9 @@ export class Run {
       const kinds = new Set(this.#kinds.map(({ kind }) => kind));
       const inMotion =
         objects.some((object) => isInMotion(object, objects, kinds)) ||
-        this.#primaries().some(({ controller, object }) => receiptOf(object, controller)?.wake === "retry");
+        this.#primaries().some(
+          ({ controller, object, inObject }) => receiptOf(object, controller, inObject)?.wake === "retry",
+        );
       const picture = JSON.stringify([inMotion, ...state]);
       if (picture !== this.#still.picture) this.#still = { picture, since: Date.now() };
       return { state, stillMs: Date.now() - this.#still.since, inMotion };
@@ -102,11 +107,13 @@ export class Run {
 
   /** A pass over a primary at rest must change nothing. Kubernetes may just have, so it gets a few tries. */
   async requireSilence(): Promise<void> {
-    const probes = this.#primaries().map(async ({ controller, object }) => {
+    const probes = this.#primaries().map(async ({ controller, object, inObject }) => {
       const { namespace, name, uid } = object.metadata;
-      const hint = { v: 1, cluster: "test", controller, namespace, name, uid, cause: "resync" } as const;
+      // Like the forwarder's own hints, this one says where a Receipt object may go, and whether there is one.
+      const records = { install: this.rouse.hints.at(-1)?.install, receiptObject: inObject !== undefined };
+      const hint = { v: 1, cluster: "test", controller, namespace, name, uid, cause: "resync", reads: 2 } as const;
       for (let attempt = 1; ; attempt++) {
-        const changes = await this.delivery.probe({ ...hint, id: randomUUID() });
+        const changes = await this.delivery.probe({ ...hint, ...records, id: randomUUID() });
         if (changes.length === 0) return;
         if (attempt === PROBES) throw new Finding(`every pass over ${object.kind} ${name} writes again`, changes);
         // Timestamps count in seconds.
@@ -116,11 +123,16 @@ export class Run {
     await Promise.all(probes);
   }
 
-  #primaries(): { controller: string; object: KubeObject }[] {
+  #primaries(): { controller: string; object: KubeObject; inObject: ReceiptSpec | undefined }[] {
     return this.delivery.fn.description.controllers.flatMap(({ name: controller, primary }) =>
       this.#objects
-        .filter((object) => object.kind === primary.kind && receiptOf(object, controller))
-        .map((object) => ({ controller, object })),
+        .filter((object) => object.kind === primary.kind)
+        .map((object) => ({
+          controller,
+          object,
+          inObject: this.#receiptObjects.get(receiptObjectName(controller, object.metadata.uid)),
+        }))
+        .filter(({ object, inObject }) => receiptOf(object, controller, inObject)),
     );
   }
 
@@ -158,7 +170,7 @@ export async function startRun(
       const own = (delivery = new FaultyDelivery(recordings ? recorded(fn, recordings) : fn, options, plan));
       const { capacity, patienceMs } = own;
       return {
-        delivery: { capacity, patienceMs, send: (hint) => own.send(hint) },
+        delivery: { capacity, patienceMs, send: (...given) => own.send(...given) },
         busy: () => own.busy,
         stop: async () => own.stop(),
       };

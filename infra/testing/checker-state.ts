@@ -1,4 +1,5 @@
 import type { KubeObject } from "../../shared/kube/object.js";
+import { withoutStatusReceipts } from "../../shared/protocol/fingerprint.js";
 import { readPath } from "../../shared/runtime/json-path.js";
 import { isRecord } from "../../shared/runtime/json.js";
 
@@ -34,7 +35,7 @@ function essenceOf(object: KubeObject): object | undefined {
   };
   const maker = ownerReferences.find((owner) => owner.controller && isBuiltin(owner));
   if (maker) return maker.kind === "StatefulSet" ? { metadata } : undefined;
-  const whole = { ...object, apiVersion: undefined, kind: undefined, metadata };
+  const whole = { ...withoutStatusReceipts(object), apiVersion: undefined, kind: undefined, metadata };
   if (!isBuiltin(object)) return whole;
   const data = readPath(object, ["data"]);
   if (object.kind !== "Secret" || !isRecord(data)) return { ...whole, status: undefined };

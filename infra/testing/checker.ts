@@ -183,8 +183,9 @@ function checkOptions({ steps, sample, concurrency }: CheckOptions, fn: HostedFu
 
 /**
  * Tells a story on a real API server: cleanly, then with a crash after each write, with each write's request and reply
- * lost, with a pass that stalls before each write and finishes a step late, and with every pass repeated. After each
- * step the state must be the clean run's and the controllers must be silent. Rejects with the shortest failing trace.
+ * lost, with a pass that stalls before each write and finishes a step late, with every pass repeated or begun from a
+ * stale copy, and with receipts of each version and in each home. After each step the state must be the clean run's
+ * and the controllers must be silent. Rejects with the shortest failing trace.
  *
  * It compares the objects, in the run's namespace, of the kinds that the controllers can write. It tries one fault for
  * each primary in a step, not combinations, and finds only what the story leads to. The namespaces stay behind.
@@ -211,7 +212,7 @@ export async function checkConvergence(options: CheckOptions): Promise<CheckRepo
   const { injected, shortest } = await tryPlans(options, states, plans);
   if (shortest) {
     const { faults } = shortest.plan;
-    const alone = faults.length > 1 ? faults.map((fault) => ({ faults: [fault] })).reverse() : [];
+    const alone = faults.length > 1 ? faults.map((fault) => ({ ...shortest.plan, faults: [fault] })).reverse() : [];
     throw errorFor((await tryPlans(options, states, alone)).shortest ?? shortest);
   }
   const planned = plans.flatMap(({ faults }) => faults).length;

@@ -2,6 +2,8 @@ import { randomUUID } from "node:crypto";
 import { ConfigMap, Secret, timestamp } from "rouse";
 import { checkConvergence } from "rouse/testing";
 import { describe, expect, inject, test } from "vitest";
+import { listReceiptObjects } from "../../../infra/forwarder/audit.js";
+import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
 import { Realm, Widget } from "../core/resources.js";
 import { configMap, createWidget, editWidget, mirror, widgetController } from "../core/widget.js";
 
@@ -28,8 +30,8 @@ const password = (ctx, name) =>
   Secret.of({ metadata: { name }, stringData: { password: ctx.random("password").toString("hex") } });
 
 describe.concurrent("the checker", () => {
-  test("passes a correct controller, having tried three faults at each of its writes", async () => {
-    expect(await check(mirror, [create, edit, remove])).toEqual({ writes: 4, runs: 8, faults: 12, unreached: 0 });
+  test("passes a correct controller, having tried three faults at each of its writes and a crash before each receipt", async () => {
+    expect(await check(mirror, [create, edit, remove])).toEqual({ writes: 4, runs: 12, faults: 16, unreached: 0 });
   });
 
   test("passes a generated password that is declared, and makes only a sample of the runs", async () => {
@@ -108,6 +110,30 @@ describe.concurrent("the checker", () => {
     const message = await verdict(options, [create, remove]);
     expect(message).toContain(`With an old pass late with "apply configmaps kept" in step 1`);
     expect(message).toContain("ConfigMap/kept: present, but absent in the clean run");
+  });
+
+  test("catches a controller that takes the primary that it is given for the current one", async () => {
+    // It makes a child of each difference between the two, and so of none unless it was given a stale copy.
+    async function reconcile({ metadata, spec }, ctx) {
+      const live = await ctx.peek(Widget, metadata.name);
+      if (live.spec.value !== spec.value) await ctx.ensure(configMap("behind"));
+      ctx.status.value = spec.value;
+    }
+    const message = await verdict({ reconcile, reads: [Widget] }, [create, edit]);
+    expect(message).toContain("With every pass begun from a stale copy of its primary");
+    expect(message).toContain("ConfigMap/behind: present, but absent in the clean run");
+  });
+
+  test("makes passes leave receipts in each home and of each version", async () => {
+    const seen = new Set();
+    async function note(rouse) {
+      await rouse.settle();
+      const objects = await listReceiptObjects(rouse.admin, rouse.namespace);
+      const { home, v } = receiptOf(await rouse.get(Widget, "w"), "widget", [...objects.values()][0]);
+      seen.add(`${home} ${v}`);
+    }
+    await check(widgetController({ reconcile() {} }), [create, (rouse) => edit(rouse).then(() => note(rouse))]);
+    expect([...seen].sort()).toEqual(["annotation 1", "annotation 2", "object 2", "status 2"]);
   });
 
   test("catches a clock read outside ctx, and passes the same read of ctx.now", async () => {
