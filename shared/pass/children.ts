@@ -143,7 +143,9 @@ export async function applyChild(
       takenOver = true;
       continue;
     }
-    const mayBeBusy = reply.code === 409 && attempt.version === 2 && !options.restsOnStatus;
+    // A write without a version could put an old value back in a preserved path, and no later pass would mend that.
+    const needsVersion = options.restsOnStatus || (tries === GUARDED_TRIES && Boolean(options.preserve?.length));
+    const mayBeBusy = reply.code === 409 && attempt.version === 2 && !needsVersion;
     live = mayBeBusy && live ? await ifOnlyStatusMoved(attempt, target, live, shown) : undefined;
     if (!live) throw attempt.refused(call, reply);
     conflicts++;
