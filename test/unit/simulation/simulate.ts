@@ -65,7 +65,7 @@ export async function simulate(script, reached = () => {}) {
     const [dogged, busy] = [chaos.strikes("dogged"), chaos.strikes("busyChild")];
     const transport = connectionTo(world, {
       land(call) {
-        if (busy && call.verb === "apply" && call.name.endsWith("-y")) user.moveStatus(call);
+        if (busy && call.verb === "apply" && call.body.data) user.moveStatus(call);
         if (dogged && call.subresource) user.meddle(call, "edit");
         else if (chaos.strikes(["get", "list"].includes(call.verb) ? "meddledRead" : "meddledWrite")) user.meddle(call);
         return rules.land(call);

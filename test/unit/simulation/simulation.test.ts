@@ -33,7 +33,7 @@ const actions = fc.array(
   fc.oneof(
     action(18, ["write", "write", "set"], { ...target, spec }),
     action(6, ["delete", "delete", "forceDelete", "unset"], target),
-    action(3, ["deleteChild", "editChild"], { name, child: fc.constantFrom("x", "y") }),
+    action(4, ["deleteChild", "editChild", "strayChild"], { name, child: fc.constantFrom("x", "y") }),
     action(3, ["editStatus", "stripReceipt", "stripAnnotations", "deleteReceiptObjects"], target),
     action(3, ["stop", "restart", "restart", "secondLeader"], { old }),
     action(4, ["deployCode", "deployCode", "deployBeside", "deployDescription"], { number: fc.nat(2), old }),

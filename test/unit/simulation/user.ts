@@ -1,4 +1,5 @@
 import { ConfigMap } from "rouse";
+import { childLabels } from "../../../shared/protocol/identity.js";
 import { RECEIPTS } from "../../../shared/protocol/receipt-homes.js";
 import { Gadget, Widget } from "./system.js";
 
@@ -31,6 +32,12 @@ export function userOf({ server, random }, outside, now) {
     deleteChild: ({ name, child = "x" }) => call("delete", ConfigMap, `${name}-${child}`),
     editChild: ({ name, child = "x" }) =>
       call("patch", ConfigMap, `${name}-${child}`, { data: { value: "tampered", note: `${random()}` } }),
+    /** As a late pass over an older spec would leave it. */
+    strayChild({ name }) {
+      const uid = server.find("widgets", name)?.metadata.uid;
+      const metadata = { labels: childLabels("widget", name), ownerReferences: [{ uid, controller: true }] };
+      if (uid) put(ConfigMap, `${name}-stray`, { metadata, data: { value: "stray" } });
+    },
     holdChild: ({ name }) => call("patch", ConfigMap, `${name}-x`, { metadata: { finalizers: ["example.com/hold"] } }),
     editStatus: ({ kind, name }) => call("patch", KINDS[kind], name, { status: { value: "tampered" } }),
     stripReceipt: ({ kind, name }) =>
@@ -57,7 +64,8 @@ export function userOf({ server, random }, outside, now) {
     }
     if (how === "edit") {
       const value = `${4 + (++edits % 6)}`;
-      const edit = object.spec ? { spec: { value } } : { data: name.endsWith("-z") ? { note: value } : { value } };
+      const data = name.endsWith("-z") ? { note: value } : pick([{ value }, { value }, { value, note: value }]);
+      const edit = object.spec ? { spec: { value } } : { data };
       return call("patch", kind, name, edit);
     }
     if (how === "delete" || !object.spec) call("delete", kind, name);
