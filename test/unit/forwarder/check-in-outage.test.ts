@@ -36,6 +36,12 @@ describe.for([
     expect(rig.seen.mostAtOnce).toBeLessThanOrEqual(4);
   });
 
+  test.for([1, 2, 3, 4])("a lone hint, which no other's answer can revive, is sent as soon (seed %i)", async (seed) => {
+    const rig = await afterOutage({ ...options, seed }, 1);
+    await rig.clock.run(MINUTE);
+    expect(rig.values()).toEqual(["two"]);
+  });
+
   test("a poke acts at once, even with check-ins off", async () => {
     const rig = await afterOutage({ ...options, checkIns: "off" }, 1);
     rig.patch(Gadget, "0", { metadata: { annotations: { "rouse.dev/poked": "now" } } });
