@@ -1,17 +1,13 @@
-// What a write to a child is guarded by when that is not simply the version that was just read: what the forwarder's
-// view shows, or only the uid of a child whose status never holds still.
-import { isDeepStrictEqual } from "node:util";
+// Writing a child without reading it first, guarded by what the forwarder's view shows of it.
 import type { EnsureOptions } from "../author/context.js";
-import { isControlledBy, objectKey, statusOf, type KubeObject, type ManagedFieldsEntry } from "../kube/object.js";
+import { isControlledBy, objectKey, statusOf, type KubeObject } from "../kube/object.js";
 import { ONLY_IF_ABSENT, succeeded, type Call } from "../kube/transport.js";
 import { childList } from "../protocol/briefing.js";
 import { APPLIED_ANNOTATION } from "../protocol/identity.js";
 import { receiptOf } from "../protocol/receipt-homes.js";
 import { targetKey, type Attempt, type Target } from "./attempt.js";
-import { takenOverFields } from "./ownership.js";
-import { fetchObject, getTracked } from "./reads.js";
+import { getTracked } from "./reads.js";
 import { manifestDigest, type Body } from "./unchanged.js";
-import { patchTarget } from "./writes.js";
 
 export interface Guard {
   uid?: string;
@@ -28,10 +24,10 @@ export function applyCall(
   target: Target,
   body: Body,
   { uid, resourceVersion }: Guard,
-  leaveOut: object = {},
+  digest = manifestDigest(body),
 ): Call {
-  const annotations = Object.assign({}, body.metadata.annotations, { [APPLIED_ANNOTATION]: manifestDigest(body) });
-  const metadata = { ...body.metadata, annotations, uid, resourceVersion, ...leaveOut };
+  const annotations = Object.assign({}, body.metadata.annotations, { [APPLIED_ANNOTATION]: digest });
+  const metadata = { ...body.metadata, annotations, uid, resourceVersion };
   const { source, namespace, name } = target;
   return {
     verb: "apply",
@@ -86,96 +82,4 @@ export async function writeUnread(
   // Otherwise the primary may have been deleted with `--cascade=orphan`, or a pass over a newer spec has been here.
   if (!same) await attempt.checkPrimary();
   return undefined;
-}
-
-function apartFromStatus({ metadata, ...content }: KubeObject): object {
-  return {
-    ...content,
-    status: undefined,
-    metadata: { ...metadata, resourceVersion: undefined, managedFields: undefined },
-  };
-}
-
-/**
- * Reads a child again after a conflict, and gives it if nothing but its status has changed. If the controller was
- * `shown` the older status, the receipt is marked to disagree, so that another pass follows.
- */
-export async function ifOnlyStatusMoved(
-  attempt: Attempt,
-  target: Target,
-  before: KubeObject,
-  shown: boolean,
-): Promise<KubeObject | undefined> {
-  const live = await (shown ? getTracked : fetchObject)(attempt, target, false);
-  const moved = live && live.metadata.resourceVersion !== before.metadata.resourceVersion;
-  if (!moved || !isDeepStrictEqual(apartFromStatus(before), apartFromStatus(live))) return undefined;
-  attempt.wrote(target, live);
-  return live;
-}
-
-/** This field manager keeps a busy child's owner reference in place. No controller's manager has a dot in its name. */
-const keeperOf = ({ manager }: Attempt): string => `${manager}.owner`;
-
-function keeperEntry(attempt: Attempt, { apiVersion }: KubeObject): ManagedFieldsEntry {
-  const key = `k:${JSON.stringify({ uid: attempt.input.primary.metadata.uid })}`;
-  const fieldsV1 = { "f:metadata": { "f:ownerReferences": { [key]: {} } } };
-  return { manager: keeperOf(attempt), operation: "Apply", apiVersion, fieldsType: "FieldsV1", fieldsV1 };
-}
-
-const hasKeeper = (attempt: Attempt, { metadata }: KubeObject): boolean =>
-  metadata.managedFields?.some(({ manager }) => manager === keeperOf(attempt)) ?? false;
-
-/**
- * Applies to a child whose status changes faster than a write can follow a read, guarded by its uid alone. With the
- * owner reference in it, such a write would own the child again if it had just been orphaned. So a second field manager
- * is made to hold the reference, and the write leaves it out: it stays if it is there, and is not put back if it is not.
- */
-export async function applyToBusyChild(
-  attempt: Attempt,
-  target: Target,
-  body: Body,
-  live: KubeObject,
-): Promise<KubeObject> {
-  const { source, namespace, name } = target;
-  const { uid, ownerReferences } = live.metadata;
-  const { primary } = attempt.input;
-  // A child that is being adopted has no reference to lose, and its primary has just been checked.
-  const keepsOwner = body.metadata.ownerReferences !== undefined && isControlledBy(live, primary);
-  const takenOver = takenOverFields(attempt, live);
-  const keepers = keepsOwner && !hasKeeper(attempt, live) ? [keeperEntry(attempt, live)] : [];
-  if (takenOver || keepers.length > 0) {
-    const patch = [
-      { op: "test", path: "/metadata/uid", value: uid },
-      ...(ownerReferences ? [{ op: "test", path: "/metadata/ownerReferences", value: ownerReferences }] : []),
-      ...(takenOver ? [{ op: "replace", path: "/metadata/managedFields", value: takenOver }] : []),
-      ...keepers.map((value) => ({ op: "add", path: "/metadata/managedFields/-", value })),
-    ];
-    const call: Call = {
-      verb: "patch",
-      resource: source.resource,
-      namespace,
-      name,
-      manager: attempt.manager,
-      body: patch,
-    };
-    const reply = await attempt.transport.call(call);
-    // A failed test is a 422, and means here what a conflict does.
-    if (!succeeded(reply)) throw attempt.refused(call, reply.code === 422 ? { ...reply, code: 409 } : reply);
-  }
-  const applied = await attempt.write(
-    applyCall(attempt, target, body, { uid }, keepsOwner ? { ownerReferences: undefined } : {}),
-  );
-  attempt.wrote(target, applied);
-  // The loss of the reference has been folded into the receipt with this write, so only a wake-up would mend it.
-  if (keepsOwner && !isControlledBy(applied, primary)) attempt.wakeAt = attempt.input.now;
-  return applied;
-}
-
-/** Takes off the owner reference of a once busy child that is now to be retained. An apply could not. */
-export async function withoutKeptOwner(attempt: Attempt, target: Target, live: KubeObject): Promise<KubeObject> {
-  if (!hasKeeper(attempt, live)) return live;
-  const ownerReferences = live.metadata.ownerReferences?.filter(
-    ({ uid }) => uid !== attempt.input.primary.metadata.uid,
-  );
-  return patchTarget(attempt, target, live, { metadata: { ownerReferences } });
 }

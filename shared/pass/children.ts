@@ -9,15 +9,8 @@ import { parsePath, readPath, withPath } from "../runtime/json-path.js";
 import { asJson, isRecord } from "../runtime/json.js";
 import { targetKey, type Attempt, type Target } from "./attempt.js";
 import { authorCopy, withoutReceipts } from "./author-copy.js";
-import {
-  ABSENT,
-  applyCall,
-  applyToBusyChild,
-  guardFromView,
-  ifOnlyStatusMoved,
-  withoutKeptOwner,
-  writeUnread,
-} from "./child-guards.js";
+import { applyToBusyChild, ifOnlyStatusMoved } from "./busy-child.js";
+import { ABSENT, applyCall, guardFromView, writeUnread } from "./child-guards.js";
 import {
   bearsIdentity,
   identityLabels,
@@ -126,8 +119,9 @@ export async function applyChild(
     );
     if (live && !takenOver && provablyUnchanged(body, live, attempt.manager)) return authorCopy(live);
     if (live && !takenOver && !isControlledBy(live, attempt.input.primary)) await beforeAdopting(attempt, options);
-    if (live && options.retain) live = await withoutKeptOwner(attempt, target, live);
-    if (live && conflicts >= GUARDED_TRIES) return authorCopy(await applyToBusyChild(attempt, target, body, live));
+    const forced =
+      live && conflicts >= GUARDED_TRIES && (await applyToBusyChild(attempt, target, body, live, options.preserve));
+    if (forced) return authorCopy(forced);
 
     // A former operator's fields are taken over by a write of their own, and the apply follows in the next turn.
     const managedFields = live && !takenOver ? takenOverFields(attempt, live) : undefined;
@@ -143,9 +137,8 @@ export async function applyChild(
       takenOver = true;
       continue;
     }
-    // A write without a version could put an old value back in a preserved path, and no later pass would mend that.
-    const needsVersion = options.restsOnStatus || (tries === GUARDED_TRIES && Boolean(options.preserve?.length));
-    const mayBeBusy = reply.code === 409 && attempt.version === 2 && !needsVersion;
+    const mayBeBusy =
+      reply.code === 409 && attempt.version === 2 && !options.restsOnStatus && conflicts < GUARDED_TRIES;
     live = mayBeBusy && live ? await ifOnlyStatusMoved(attempt, target, live, shown) : undefined;
     if (!live) throw attempt.refused(call, reply);
     conflicts++;

@@ -62,24 +62,33 @@ function union(a: object, b: object): Record<string, unknown> {
   return merged;
 }
 
+/** The field manager that holds some of a busy child's fields for a while. No controller's name has a dot in it. */
+export const keeperOf = (manager: string): string => `${manager}.keeper`;
+
+/** The fields that a controller's applies have set, and that nobody has changed since. */
+export function heldFields(object: KubeObject, manager: string): object | undefined {
+  const [own, kept] = [manager, keeperOf(manager)].map((each) => appliedEntry(object, each)?.fieldsV1);
+  return own && kept ? union(own, kept) : own;
+}
+
 /**
  * The object's managedFields with its former operator's fields moved to Rouse, or `undefined` if there is nothing to
  * move. Without the move, a field that the operator wrote and Rouse leaves out would stay for ever. The former operator
- * is whoever set the owner reference or the identity labels, or is named in `replaces`.
+ * is whoever set the owner reference or the identity labels, or is named in `replaces`. A keeper's fields move back too.
  */
 export function takenOverFields(attempt: Attempt, object: KubeObject): ManagedFieldsEntry[] | undefined {
+  const entries = object.metadata.managedFields ?? [];
+  const [own, keeper] = [attempt.manager, keeperOf(attempt.manager)].map((manager) => appliedEntry(object, manager));
   // A claim's spec is immutable, so dropping what a restore tool wrote there (its volumeName) would be refused.
-  if (appliedEntry(object, attempt.manager) || object.kind === "PersistentVolumeClaim") return undefined;
+  if (!keeper && (own || object.kind === "PersistentVolumeClaim")) return undefined;
   const marks = [
     ["f:metadata", "f:ownerReferences", `k:${JSON.stringify({ uid: attempt.input.primary.metadata.uid })}`],
     ["f:metadata", "f:labels", `f:${PRIMARY_LABEL}`],
   ];
-  const entries = object.metadata.managedFields ?? [];
-  const former = entries.filter(
-    ({ manager = "", subresource, fieldsV1 }) =>
-      !subresource &&
-      (attempt.controller.options.replaces?.includes(manager) || marks.some((path) => readPath(fieldsV1, path))),
-  );
+  const wasOperators = ({ manager = "", subresource, fieldsV1 }: ManagedFieldsEntry): boolean =>
+    !subresource &&
+    (attempt.controller.options.replaces?.includes(manager) || marks.some((path) => readPath(fieldsV1, path)));
+  const former = entries.filter((entry) => (keeper ? entry === keeper || entry === own : wasOperators(entry)));
   if (former.length === 0) return undefined;
   const fieldsV1 = former.reduce<object>((all, entry) => union(all, entry.fieldsV1 ?? {}), {});
   const ours = {

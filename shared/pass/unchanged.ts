@@ -1,7 +1,8 @@
-import { appliedEntry, type KubeObject } from "../kube/object.js";
+import type { KubeObject } from "../kube/object.js";
 import { digest } from "../protocol/fingerprint.js";
 import { APPLIED_ANNOTATION } from "../protocol/identity.js";
 import { canonicalJson, isRecord } from "../runtime/json.js";
+import { heldFields } from "./ownership.js";
 
 export type Body = Record<string, unknown> & { apiVersion: string; kind: string; metadata: Record<string, unknown> };
 
@@ -65,10 +66,6 @@ export function provablyUnchanged(body: Body, live: KubeObject, manager: string)
   if (live.metadata.annotations?.[APPLIED_ANNOTATION] !== manifestDigest(body)) return false;
   if (isSecret(body) && !isSubset(body.data, "data" in live ? live.data : undefined)) return false;
   const { apiVersion: _version, kind: _kind, metadata, ...content } = body;
-  const { name: _name, namespace: _namespace, ownerReferences, ...managedMetadata } = metadata;
-  // The owner reference of a busy child is held by another manager, so its value is compared.
-  const isStored = (wanted: unknown): boolean =>
-    live.metadata.ownerReferences?.some((each) => isSubset(wanted, each)) ?? false;
-  if (Array.isArray(ownerReferences) && !ownerReferences.every(isStored)) return false;
-  return isManaged({ ...content, metadata: managedMetadata }, live, appliedEntry(live, manager)?.fieldsV1);
+  const { name: _name, namespace: _namespace, ...managedMetadata } = metadata;
+  return isManaged({ ...content, metadata: managedMetadata }, live, heldFields(live, manager));
 }

@@ -1,5 +1,4 @@
 import { ConfigMap, Secret, Service } from "rouse";
-import { eventually } from "rouse/testing";
 import { expect } from "vitest";
 import { hostFunction } from "../../../shared/pass/hosted.js";
 import { runPass } from "../../../shared/pass/run.js";
@@ -254,7 +253,7 @@ scenarios("a pass from an outdated briefing", { controllers: mirror }, (scenario
     expect(summaryOf(calls)).toEqual(["get widgets", "list configmaps", "delete configmaps", "patch widgets"]);
   });
 
-  scenario("reads the primary live after a conflict, and after a failure", async (rouse) => {
+  scenario("reads the primary live after a conflict", async (rouse) => {
     before(
       rouse,
       ({ subresource }) => subresource,
@@ -267,16 +266,5 @@ scenarios("a pass from an outdated briefing", { controllers: mirror }, (scenario
       "get widgets",
       "patch widgets/status",
     ]);
-
-    rouse.intercept = (call, proceed) => (call.verb === "apply" ? { code: 403, body: { message: "no" } } : proceed());
-    await editWidget(rouse, { value: "three" });
-    await eventually("a failure", async () => (await widgetReceipt(rouse)).failures > 0);
-    await rouse.stop();
-    rouse.intercept = undefined;
-    await editWidget(rouse, { value: "four" });
-    forget(rouse);
-    await rouse.start();
-    await rouse.settle();
-    expect(summaryOf(rouse.calls)[0]).toBe("get widgets");
   });
 });

@@ -77,6 +77,30 @@ scenarios("a child whose status never holds still", applies, (scenario) => {
     expect(rouse.hints).toHaveLength(1);
   });
 
+  const preserving = using(async (widget, ctx) => {
+    const manifest = serviceFor(widget);
+    if (widget.spec.ref !== "drop") manifest.metadata.annotations = { kept: "first", other: "first" };
+    const preserve = widget.spec.ref ? [] : ["metadata.annotations.kept", "metadata.annotations.other"];
+    await ctx.apply(manifest, { preserve });
+  });
+
+  scenario(
+    "keeps its preserved fields, even one that changes just before the write, until they are dropped",
+    preserving,
+    async (rouse) => {
+      const change = { metadata: { annotations: { kept: "theirs" } } };
+      await keepBusy(rouse, (call) => isUnversioned(call) && rouse.patch(Service, "w", change));
+      await editWidget(rouse, { value: "two" });
+      await rouse.settle();
+      expect(await valueOf(rouse)).toBe("two");
+      expect((await rouse.get(Service, "w")).metadata.annotations).toMatchObject({ kept: "theirs", other: "first" });
+
+      await editWidget(rouse, { ref: "drop" });
+      await rouse.settle();
+      expect((await rouse.get(Service, "w")).metadata.annotations).not.toHaveProperty("other");
+    },
+  );
+
   scenario("is not owned again if it is orphaned just before the write", async (rouse) => {
     await keepBusy(rouse, async (call) => {
       if (!isUnversioned(call)) return;

@@ -27,7 +27,7 @@ function merged(target, patch) {
 const fieldsOf = (map = {}) => Object.fromEntries(Object.keys(map).map((key) => [`f:${key}`, {}]));
 const without = (map = {}, drop) => Object.fromEntries(Object.entries(map).filter(([key]) => !drop(key)));
 
-/** Managers are recorded only for ConfigMaps. An apply removes the data that its manager held and no longer names. */
+/** Managers are recorded only for ConfigMaps. An apply removes the data that only its manager held, and no longer names. */
 function applied(live, body, manager) {
   const metadata = { ...live?.metadata, ...body.metadata };
   if (!body.data) return { ...body, metadata };
@@ -37,8 +37,9 @@ function applied(live, body, manager) {
     "f:metadata": { "f:labels": fieldsOf(metadata.labels), "f:annotations": fieldsOf(metadata.annotations) },
   };
   const others = metadata.managedFields?.filter((entry) => entry.manager !== manager) ?? [];
+  const isDropped = (key) => `f:${key}` in held && !others.some((entry) => entry.fieldsV1["f:data"]?.[`f:${key}`]);
   metadata.managedFields = [{ manager, operation: "Apply", fieldsV1 }, ...others];
-  return { ...live, ...body, metadata, data: { ...without(live?.data, (key) => `f:${key}` in held), ...body.data } };
+  return { ...live, ...body, metadata, data: { ...without(live?.data, isDropped), ...body.data } };
 }
 
 /** Whoever changes a value takes it from its manager. */
@@ -53,12 +54,12 @@ function patched(live, patch) {
   return merged(next, { metadata: { managedFields } });
 }
 
-/** Only what a pass sends: tests of metadata, and an addition to a list in it. Gives nothing if a test fails. */
+/** Only what a pass sends: tests of metadata, and a new value for a field of it. Gives nothing if a test fails. */
 function jsonPatched(live, operations) {
   const metadata = { ...live.metadata };
   for (const { op, path, value } of operations) {
     const field = path.split("/")[2];
-    if (op === "add") metadata[field] = [...(metadata[field] ?? []), value];
+    if (op === "add") metadata[field] = value;
     else if (op !== "test") throw new Error(`the model server has no JSON patch operation ${op}`);
     else if (!isDeepStrictEqual(metadata[field], value)) return undefined;
   }
