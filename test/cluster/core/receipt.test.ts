@@ -58,6 +58,10 @@ scenarios("a receipt", { controllers: mirror }, (scenario) => {
       expect((await rouse.get(Widget, "w")).status.value).toBe("two");
       expect((await rouse.get(Gadget, "w")).status.value).toBe("one");
       expect(rouse.hints.length).toBeLessThan(10);
+      forget(rouse);
+      await rouse.advance(10 * 3_600_000);
+      expect(rouse.hints.map(({ cause }) => cause)).toEqual(["resync", "resync"]);
+      expect(rouse.writes).toHaveLength(2);
     },
   );
 
