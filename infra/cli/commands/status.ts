@@ -18,6 +18,7 @@ export function addStatusCommand(program: Command): void {
   operating(command, {
     namespace: "all that are served",
     examples: ["rouse status", "rouse status ams --all-contexts --watch"],
-    exitCodes: "0 nothing is wrong; 3 something is failing, stale or unreachable, or no forwarder is leading",
+    exitCodes:
+      "0 nothing is wrong; 3 something is failing, stale or unreachable, no forwarder is leading, or the deployed code needs more than is installed",
   });
 }

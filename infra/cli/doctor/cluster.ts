@@ -1,15 +1,18 @@
+import { Namespace } from "../../../shared/kube/builtin-kinds.js";
 import { bodyOf } from "../../../shared/kube/errors.js";
 import { resourceName, type Call, type Connection } from "../../../shared/kube/transport.js";
+import { CHECK_INS } from "../../../shared/protocol/check-in.js";
 import type { Source } from "../../../shared/protocol/description.js";
+import { RECEIPTS } from "../../../shared/protocol/receipt-homes.js";
 import { readPath } from "../../../shared/runtime/json-path.js";
 import { INSTALL } from "../../install/names.js";
-import { electionGrant, grantsFor, type Identity } from "../../install/rbac.js";
-import { applyLine, kubectlLine } from "../operate/advice.js";
+import { electionGrant, grantsFor, recordsGrant, type Identity } from "../../install/rbac.js";
+import { applyLine, kubectlLine, rouseLine } from "../operate/advice.js";
 import type { InstalledForwarder } from "../operate/forwarder.js";
 import { readLeader } from "../operate/leader.js";
 import { counted, relative } from "../operate/output.js";
 import type { Scope } from "../operate/scope.js";
-import { describePermission, lacking } from "../preflight.js";
+import { describePermission, lacking, type Permission } from "../preflight.js";
 import { fail, ok, warn, type Verdict } from "./check.js";
 
 const REVIEWS = { group: "authorization.k8s.io", version: "v1", plural: "subjectaccessreviews" };
@@ -53,6 +56,21 @@ function askingAbout(connection: Connection, namespace: string, account: string)
   };
 }
 
+/** Who acts, and as what. With no install it is the caller's own account, which has no name here. */
+function accountsOf({ install }: Scope): [account: string | undefined, identities: Identity[]][] {
+  if (install?.delivery !== "sqs") return [[install && INSTALL.forwarderAccount, ["forwarder", "function"]]];
+  return [
+    [INSTALL.forwarderAccount, ["forwarder"]],
+    [INSTALL.functionAccount, ["function"]],
+  ];
+}
+
+function describeLack(account: string | undefined, missing: Permission[]): string {
+  const all = [...new Set(missing.map(describePermission))];
+  const more = all.length > 3 ? `, and ${all.length - 3} more` : "";
+  return `${account ?? "your own account"} may not ${all.slice(0, 3).join(", ")}${more}`;
+}
+
 export async function rbacVerdicts(scope: Scope, only: string | undefined): Promise<Verdict[]> {
   const { connection, descriptions, install, installNamespace } = scope;
   if (scope.hidden) return [warn(`not checked: ${scope.absence}`, "run this as a cluster administrator")];
@@ -63,15 +81,42 @@ export async function rbacVerdicts(scope: Scope, only: string | undefined): Prom
     const missing = await lacking(asking, [...grants, ...election]);
     const who = account ?? "your own account";
     if (missing.length === 0) return ok(`${who} has all that the ${identities.join(" and the ")} must have`);
-    const more = missing.length > 3 ? `, and ${missing.length - 3} more` : "";
     const fix = account ? applyLine(scope, "render …") : 'give "rouse run" an account that may, or narrow both with -n';
-    return fail(`${who} may not ${missing.slice(0, 3).map(describePermission).join(", ")}${more}`, fix);
+    return fail(describeLack(account, missing), fix);
   }
-  return Promise.all(
-    install?.delivery === "sqs"
-      ? [verdict(INSTALL.forwarderAccount, ["forwarder"]), verdict(INSTALL.functionAccount, ["function"])]
-      : [verdict(install && INSTALL.forwarderAccount, ["forwarder", "function"])],
-  );
+  return Promise.all(accountsOf(scope).map(([account, identities]) => verdict(account, identities)));
+}
+
+/** Whether Receipt and CheckIn objects can be kept. An older install works without them, so a lack is a warning. */
+export async function recordsVerdicts(scope: Scope): Promise<Verdict[]> {
+  const { connection, install, installNamespace: namespace } = scope;
+  if (scope.hidden) return [warn(`not checked: ${scope.absence}`, "run this as a cluster administrator")];
+  const exists = async (call: Call): Promise<boolean> => {
+    const reply = await connection.call(call);
+    // What this account may not read, the question about permissions covers.
+    if (![403, 404].includes(reply.code)) bodyOf(call, reply);
+    return reply.code !== 404;
+  };
+  const lacks: string[] = [];
+  for (const resource of [CHECK_INS, RECEIPTS]) {
+    if (!(await exists({ verb: "list", resource, namespace, limit: 1, metadataOnly: true })))
+      lacks.push(`the CRD ${resourceName(resource)} is not installed`);
+  }
+  if (!install && !(await exists({ verb: "get", resource: Namespace.resource, name: namespace })))
+    lacks.push(`there is no namespace ${namespace}`);
+  for (const [account, identities] of accountsOf(scope)) {
+    const asking = account ? askingAbout(connection, namespace, account) : connection;
+    const missing = await lacking(
+      asking,
+      identities.map((identity) => recordsGrant(identity, namespace)),
+    );
+    if (missing.length > 0) lacks.push(describeLack(account, missing));
+  }
+  if (lacks.length === 0) return [ok(`Receipt and CheckIn objects can be kept in ${namespace}`)];
+  const fix = install
+    ? applyLine(scope, "render …")
+    : `as an account that may: ${rouseLine(scope, "run --install-crds …")}`;
+  return [warn(`Receipt and CheckIn objects cannot be kept: ${lacks.join("; ")}`, fix)];
 }
 
 export function forwarderVerdict(scope: Scope, forwarder: InstalledForwarder | undefined): Verdict {

@@ -1,7 +1,9 @@
 import { objectKey } from "../../../shared/kube/object.js";
+import { epochMatches } from "../../../shared/protocol/check-in.js";
 import type { DeliveryFlags } from "../delivery-options.js";
-import { applyLine, rouseLine } from "../operate/advice.js";
-import type { Finding } from "../operate/examine.js";
+import { applyLine, renderAgain, rouseLine } from "../operate/advice.js";
+import { describeCheckIn, describeMissing, expectedEpochOf, type CheckIn } from "../operate/check-ins.js";
+import { checkInsOf, type Finding } from "../operate/examine.js";
 import type { StaleFlags } from "../operate/flags.js";
 import { readForwarder } from "../operate/forwarder.js";
 import { inUse } from "../operate/in-use.js";
@@ -9,7 +11,7 @@ import { counted, table, type Colour, type Line } from "../operate/output.js";
 import type { Scope } from "../operate/scope.js";
 import { survey } from "../operate/survey.js";
 import { checking, fail, ok, warn, type Check, type Verdict } from "./check.js";
-import { crdVerdicts, forwarderVerdict, leaderVerdict, rbacVerdicts } from "./cluster.js";
+import { crdVerdicts, forwarderVerdict, leaderVerdict, rbacVerdicts, recordsVerdicts } from "./cluster.js";
 import { queueVerdicts, relayVerdicts, type Route } from "./delivery.js";
 
 export type DoctorFlags = StaleFlags & DeliveryFlags;
@@ -28,33 +30,83 @@ function installVerdict(scope: Scope): Verdict {
   return ok(`${context} runs ${functions} by ${install.delivery}, in ${install.served.join(", ") || "all namespaces"}`);
 }
 
-/** Receipts are the only witness of what is deployed, as a function stamps its own epoch on each. */
-function epochVerdicts({ install }: Scope, findings: Finding[]): Verdict[] {
-  return (install?.descriptions ?? []).map(({ name, epoch }) => {
+/** Rouse works without check-ins, so none of these is a failure. */
+function checkInVerdict(checkIn: CheckIn): Verdict {
+  const { standing } = checkIn;
+  const detail = describeCheckIn(checkIn, Date.now());
+  if (standing === "current" || standing === "off") return ok(detail);
+  if (standing === "hidden") return warn(`not checked: ${detail}`, "run this as a cluster administrator");
+  const mend = standing === "replaced" ? "" : "mend what is not ok above, or ";
+  return warn(detail, `${mend}upgrade the function and the forwarder; until then, apply the install after each deploy`);
+}
+
+function contractVerdicts(scope: Scope, checkIns: CheckIn[]): Verdict[] {
+  return checkIns
+    .filter(({ standing }) => standing === "current")
+    .map((checkIn) =>
+      checkIn.missing.length > 0
+        ? fail(describeMissing(checkIn), renderAgain(scope))
+        : ok(`the install allows all that the deployed code of ${checkIn.function} needs`),
+    );
+}
+
+/** A function stamps its own epoch on each receipt. Without a check-in, that is the only witness of what is deployed. */
+function epochVerdicts({ install }: Scope, checkIns: CheckIn[], findings: Finding[]): Verdict[] {
+  return (install?.descriptions ?? []).map(({ name, epoch: described }) => {
+    const checkIn = checkIns.find((each) => each.function === name);
+    const epoch = expectedEpochOf(checkIn, described) ?? described;
     const stamps = findings.flatMap((each) => (each.function === name && each.lastPass?.epoch) || []);
-    const others = stamps.filter((stamp) => stamp !== epoch);
+    const others = stamps.filter((stamp) => !epochMatches(stamp, epoch));
     if (others.length === 0) return ok(`${name} is expected at ${epoch}, and no receipt says otherwise`);
+    const detail = `${name} is expected at ${epoch}, but ${others.length} of ${counted(stamps.length, "receipt")} came from ${others[0]}`;
+    // The forwarder knows what is deployed, and is bringing the rest up to it. If it is stuck, they show as stale.
+    if (checkIn?.standing === "current")
+      return warn(detail, "wait for the deploy to reach them; there is nothing to apply");
     return fail(
-      `${name} is expected at ${epoch}, but ${others.length} of ${counted(stamps.length, "receipt")} came from ${others[0]}`,
+      detail,
       "unless a deploy is under way, deploy the function and render the install from the same source",
     );
   });
 }
 
 function passVerdicts(scope: Scope, findings: Finding[]): Verdict[] {
-  const first = (state: string, verdict: typeof fail, fix: (example: string) => string): Verdict[] => {
-    const all = findings.filter((each) => each.state === state);
-    return all.slice(0, 1).map((one) => {
+  const first = (what: string, all: Finding[], verdict: typeof fail, fix: (example: string) => string): Verdict[] =>
+    all.slice(0, 1).map((one) => {
       const place = one.namespace ? ` -n ${one.namespace}` : "";
       const example = rouseLine(scope, `why ${one.kind.toLowerCase()}/${one.name}${place}`);
-      return verdict(`${all.length} ${state}, such as ${one.kind} ${objectKey(one)}: ${one.summary}`, fix(example));
+      return verdict(`${all.length} ${what}, such as ${one.kind} ${objectKey(one)}: ${one.summary}`, fix(example));
     });
-  };
   const mend =
     scope.install || scope.hidden
       ? "mend what failed above, or read the forwarder's and the function's logs"
       : 'start "rouse run", or read its log if it is up';
-  const verdicts = [...first("stale", fail, () => mend), ...first("failing", warn, (example) => example)];
+  const allow = "passes go on; to end this, let the policy or webhook pass Rouse's writes to the resource unchanged";
+  const verdicts = [
+    ...first(
+      "stale",
+      findings.filter(({ state }) => state === "stale"),
+      fail,
+      () => mend,
+    ),
+    ...first(
+      "with no home for a receipt",
+      findings.filter(({ notStored }) => notStored),
+      fail,
+      (example) => example,
+    ),
+    ...first(
+      "failing",
+      findings.filter(({ state, notStored }) => state === "failing" && !notStored),
+      warn,
+      (example) => example,
+    ),
+    ...first(
+      "with a refused receipt",
+      findings.filter(({ receipt }) => receipt?.refusal),
+      warn,
+      () => allow,
+    ),
+  ];
   return verdicts.length > 0 ? verdicts : [ok(`${counted(findings.length, "resource")}, none stale or failing`)];
 }
 
@@ -66,6 +118,8 @@ export async function diagnose(whole: Scope, flags: DoctorFlags): Promise<Check[
   const findings = survey(scope, flags.namespace, flags.staleAfter).then((all) =>
     all.flatMap((each) => each.findings ?? []),
   );
+  // A function's needs are worth telling even if its primaries cannot be read. The check of the passes says why not.
+  const checkIns = findings.catch(() => []).then((all) => checkInsOf(scope.controllers, all));
 
   async function deliveryVerdicts(): Promise<Verdict[]> {
     const given = Boolean(flags.queueUrl ?? flags.relayUrl);
@@ -77,10 +131,13 @@ export async function diagnose(whole: Scope, flags: DoctorFlags): Promise<Check[
     checking("install", async () => installVerdict(scope)),
     checking("CRDs", () => crdVerdicts(scope)),
     checking("RBAC", () => rbacVerdicts(scope, flags.namespace)),
+    checking("records", () => recordsVerdicts(scope)),
     install ? checking("forwarder", async () => forwarderVerdict(scope, await forwarder)) : [],
     install ? checking("leader", () => leaderVerdict(scope)) : [],
     checking("delivery", deliveryVerdicts),
-    install ? checking("epoch", async () => epochVerdicts(scope, await findings)) : [],
+    checking("check-in", async () => (await checkIns).map(checkInVerdict)),
+    checking("contract", async () => contractVerdicts(scope, await checkIns)),
+    install ? checking("epoch", async () => epochVerdicts(scope, await checkIns, await findings)) : [],
     checking("passes", async () => passVerdicts(scope, await findings)),
   ]);
   return checks.flat();

@@ -25,3 +25,7 @@ export function rouseLine({ chosenBy, installNamespace }: Selected, args: string
 
 export const applyLine = (scope: Selected, printing: string): string =>
   `rouse ${printing} | ${kubectlLine(scope, "apply --server-side --field-manager=rouse -f -")}`;
+
+/** The roles and the description come from the code that `render` loads, so it must be the code that is deployed. */
+export const renderAgain = (scope: Selected): string =>
+  `from the source that is deployed, and with the install's flags: ${applyLine(scope, "render …")}`;

@@ -5,6 +5,7 @@ import type { Source } from "../../../shared/protocol/description.js";
 import { UNSURE } from "../../../shared/protocol/fingerprint.js";
 import { managerOf } from "../../../shared/protocol/identity.js";
 import { selectionOf } from "../../../shared/protocol/permission.js";
+import type { ReceiptSpec } from "../../../shared/protocol/receipt-homes.js";
 import type { Input, Receipt } from "../../../shared/protocol/receipt.js";
 import { audit } from "../../forwarder/audit.js";
 import { describeInput } from "../../forwarder/verdict.js";
@@ -58,6 +59,7 @@ export async function inputStates(
   { controller }: Known,
   primary: KubeObject,
   receipt: Receipt,
+  receiptObject: ReceiptSpec | undefined,
 ): Promise<InputState[]> {
   const refused = new Set<string>();
   const keyOf = (resource: Resource, place: { namespace?: string; name?: string }): string =>
@@ -70,7 +72,7 @@ export async function inputStates(
       return { code: 404, body: {} };
     },
   };
-  const { self, inputs } = await audit(lenient, controller, receipt.epoch, primary);
+  const { self, inputs } = await audit(lenient, controller, receipt.epoch, primary, receiptObject);
 
   const others = [...inputs].map(async ([input, now]): Promise<InputState> => {
     const source = controller.sources.find(({ id }) => id === input.kind);

@@ -7,11 +7,11 @@ import {
 import { objectKey } from "../../../shared/kube/object.js";
 import { parseHint, type Hint } from "../../../shared/protocol/hint.js";
 import { messageOf } from "../../../shared/runtime/text.js";
+import { openCluster } from "./cluster.js";
 import type { OperateFlags } from "./flags.js";
 import { readForwarder } from "./forwarder.js";
 import { counted, isoTime, relative, table, type Line } from "./output.js";
 import { isSafeToAsk, openQueue, queueFacts, type Queue } from "./queue.js";
-import { openCluster } from "./scope.js";
 
 export interface DlqFlags extends OperateFlags {
   queueUrl?: string;

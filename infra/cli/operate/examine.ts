@@ -2,11 +2,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { storedConditions, type Condition } from "../../../shared/kube/conditions.js";
 import { statusOf, type KubeObject } from "../../../shared/kube/object.js";
 import type { Transport } from "../../../shared/kube/transport.js";
+import { epochMatches } from "../../../shared/protocol/check-in.js";
 import { PAUSED_ANNOTATION } from "../../../shared/protocol/identity.js";
 import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
 import type { Receipt } from "../../../shared/protocol/receipt.js";
 import { hasChanged, inputStates, type InputState } from "./changes.js";
+import { expectedEpochOf, inLightOf, type CheckIn } from "./check-ins.js";
 import { counted, isoTime, relative } from "./output.js";
+import { describeRefusal, placeOf, unstoredPass, type ReceiptObject, type ReceiptPlace } from "./receipts.js";
 import type { Known } from "./scope.js";
 
 export const STATES = ["ready", "waiting", "failing", "stale", "paused"] as const;
@@ -32,8 +35,16 @@ export interface Finding {
   due?: { cause: string; since?: string };
   /** Set while it is being deleted. `own` is this controller's finalizer, if that still holds it. */
   deletion?: { since: string; own?: string; others: string[] };
-  lastPass?: { at: string; generation: number; epoch: string; failures: number; error?: string };
+  lastPass?: { at: string; generation: number; epoch: string; failures: number; error?: string; version: Receipt["v"] };
+  /** Where the receipt of `lastPass` is. */
+  receipt?: ReceiptPlace;
+  /** A pass after `lastPass` that ran, and whose receipt no home took. */
+  notStored?: { at: string; cause: string };
+  /** Set if this account may not read the Receipt object, in which there may be a later receipt. */
+  receiptObjectHidden?: true;
   expectedEpoch?: string;
+  checkIn?: CheckIn;
+  /** What the last pass asked for. While a pass is `due`, that one comes first. */
   nextWake?: { at: string; cause: Receipt["wake"] };
   conditions: Condition[];
   inputs: InputState[];
@@ -44,6 +55,20 @@ const SECOND_LOOK_MS = 3000;
 export const isPaused = ({ metadata }: KubeObject): boolean =>
   (metadata.annotations?.[PAUSED_ANNOTATION] ?? "false") !== "false";
 
+export const hasOtherEpoch = ({ lastPass, expectedEpoch }: Pick<Finding, "lastPass" | "expectedEpoch">): boolean =>
+  Boolean(lastPass && expectedEpoch && !epochMatches(lastPass.epoch, expectedEpoch));
+
+/** The check-in of each controller's function, in the light of what was found. */
+export function checkInsOf(controllers: readonly Known[], findings: readonly Finding[]): CheckIn[] {
+  return [...new Set(controllers.flatMap(({ checkIn }) => checkIn ?? []))].map((checkIn) => {
+    const own = findings.filter((each) => each.function === checkIn.function);
+    return inLightOf(
+      checkIn,
+      own.map(({ lastPass }) => lastPass),
+    );
+  });
+}
+
 /** The forwarder's rule. Of several causes it gives the oldest, and one with a time before one without. */
 function dueOf(finding: Omit<Finding, "state" | "summary">, primary: KubeObject, now: number): Finding["due"] {
   const { lastPass, nextWake, expectedEpoch, inputs } = finding;
@@ -53,7 +78,7 @@ function dueOf(finding: Omit<Finding, "state" | "summary">, primary: KubeObject,
     return hasChanged(each) ? [{ cause, since: each.changedAt }] : [];
   });
   if (Date.parse(nextWake.at) <= now) causes.push({ cause: `its ${nextWake.cause} came due`, since: nextWake.at });
-  if (expectedEpoch && lastPass.epoch !== expectedEpoch) causes.push({ cause: `epoch ${expectedEpoch} is expected` });
+  if (hasOtherEpoch(finding)) causes.push({ cause: `epoch ${expectedEpoch} is expected` });
   const age = ({ since }: { since?: string }): number => (since ? Date.parse(since) : Number.MAX_SAFE_INTEGER);
   return causes.sort((a, b) => age(a) - age(b))[0];
 }
@@ -61,7 +86,7 @@ function dueOf(finding: Omit<Finding, "state" | "summary">, primary: KubeObject,
 export const describeCause = ({ reason, message }: Condition): string => [reason, message].filter(Boolean).join(": ");
 
 function verdictOf(
-  { due, deletion, lastPass, conditions }: Omit<Finding, "state" | "summary">,
+  { due, deletion, lastPass, notStored, conditions }: Omit<Finding, "state" | "summary">,
   primary: KubeObject,
   { now, staleAfter }: Timing,
 ): [State, string] {
@@ -69,6 +94,7 @@ function verdictOf(
     const held = deletion?.own ? "its deletion waits" : "nothing is reconciled";
     return ["paused", `${held} until "rouse resume"`];
   }
+  if (notStored) return ["failing", `a pass ran ${relative(notStored.at, now)}, but ${notStored.cause}`];
   const what = due && `${due.cause} ${due.since ? relative(due.since, now) : "since the last pass"}`;
   const since = due?.since ?? lastPass?.at ?? "";
   if (due && now - Date.parse(since) >= staleAfter) return ["stale", `${what} and no pass has answered`];
@@ -94,32 +120,43 @@ export async function examine(
   transport: Transport,
   known: Known,
   primary: KubeObject,
+  object: ReceiptObject,
   timing: Timing,
 ): Promise<Finding> {
-  const receipt = receiptOf(primary, known.controller.name);
+  const controller = known.controller.name;
+  const receipt = receiptOf(primary, controller, object.spec);
+  const lastPass = receipt && {
+    at: isoTime(receipt.at),
+    generation: receipt.generation,
+    epoch: receipt.epoch,
+    failures: receipt.failures,
+    error: receipt.error,
+    version: receipt.v,
+  };
+  const checkIn = known.checkIn && inLightOf(known.checkIn, [lastPass]);
   const facts = {
     kind: primary.kind,
     namespace: primary.metadata.namespace,
     name: primary.metadata.name,
     function: known.function,
-    controller: known.controller.name,
+    controller,
     examinedAt: isoTime(timing.now),
     deletion: deletionOf(primary, known),
-    lastPass: receipt && {
-      at: isoTime(receipt.at),
-      generation: receipt.generation,
-      epoch: receipt.epoch,
-      failures: receipt.failures,
-      error: receipt.error,
-    },
-    expectedEpoch: known.epoch,
+    lastPass,
+    receipt: receipt && placeOf(receipt.home, controller, primary.metadata.uid, object),
+    receiptObjectHidden: object.hidden || undefined,
+    expectedEpoch: expectedEpochOf(checkIn, known.epoch),
+    checkIn,
     nextWake: receipt && { at: isoTime(receipt.wakeAt), cause: receipt.wake },
     conditions: storedConditions(statusOf(primary)),
-    inputs: receipt ? await inputStates(transport, known, primary, receipt) : [],
+    inputs: receipt ? await inputStates(transport, known, primary, receipt, object.spec) : [],
   };
   const due = dueOf(facts, primary, timing.now);
-  const [state, summary] = verdictOf({ ...facts, due }, primary, timing);
-  return { state, summary, ...facts, due };
+  const notStored = due && (await unstoredPass(transport, controller, primary, receipt?.at));
+  const [state, verdict] = verdictOf({ ...facts, due, notStored }, primary, timing);
+  const { where, refusal } = facts.receipt ?? {};
+  const summary = refusal ? `${verdict}; its receipt is in ${where}, because ${describeRefusal(refusal)}` : verdict;
+  return { state, summary, ...facts, due, notStored };
 }
 
 /** A change with no time on record may be a moment old. Looking again gives its pass the time to answer. */

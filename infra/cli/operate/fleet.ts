@@ -3,9 +3,10 @@ import { contextNames, kubeconfigAccess } from "../../../shared/kube/kubeconfig.
 import type { HostedFunction } from "../../../shared/pass/hosted.js";
 import { messageOf } from "../../../shared/runtime/text.js";
 import { UsageError } from "../usage.js";
+import { openCluster, type Cluster } from "./cluster.js";
 import { FOUND, type StaleFlags } from "./flags.js";
 import { finish, formatJson, formatLines } from "./output.js";
-import { localFunctions, openCluster, scopeOf, type Cluster } from "./scope.js";
+import { localFunctions, scopeOf } from "./scope.js";
 import { isTroubled, statusLines, statusRows, type StatusRow } from "./status.js";
 
 export interface FleetFlags extends StaleFlags {

@@ -3,11 +3,13 @@ import { bodyOf } from "../../../shared/kube/errors.js";
 import type { Call } from "../../../shared/kube/transport.js";
 import { INSTALL } from "../../install/names.js";
 import type { DeliveryFlags } from "../delivery-options.js";
-import type { Cluster } from "./scope.js";
+import type { Cluster } from "./cluster.js";
 
 export interface InstalledForwarder extends Omit<DeliveryFlags, "delivery"> {
   wanted: number;
   available: number;
+  /** Left out unless its arguments set it. */
+  checkInSeconds?: number;
 }
 
 interface Stored {
@@ -29,7 +31,9 @@ export async function readForwarder(
     const values = args.filter((arg) => arg.startsWith(flag)).map((arg) => arg.slice(flag.length));
     return values.length > 0 ? values : undefined;
   };
+  const seconds = /(?:^| )--check-in-seconds[= ](\d+)(?: |$)/.exec(args.join(" "))?.[1];
   return {
+    checkInSeconds: seconds === undefined ? undefined : Number(seconds),
     wanted: spec.replicas ?? 1,
     available: status?.availableReplicas ?? 0,
     queueUrl: valuesOf("--queue-url="),

@@ -1,33 +1,21 @@
-import { connect } from "../../../shared/kube/connection.js";
-import { ApiError, noAnswer } from "../../../shared/kube/errors.js";
-import { kubeconfigAccess } from "../../../shared/kube/kubeconfig.js";
-import type { Connection, Reply } from "../../../shared/kube/transport.js";
+import { ApiError } from "../../../shared/kube/errors.js";
 import type { HostedFunction } from "../../../shared/pass/hosted.js";
 import type { ControllerDescription, FunctionDescription } from "../../../shared/protocol/description.js";
-import { deadline, systemClock } from "../../../shared/runtime/clock.js";
 import { loadFunction, loadFunctions } from "../../build/load.js";
 import { packageRoot } from "../../build/package-root.js";
 import { findFunctions } from "../../build/sources.js";
 import { readInstall, type InstallRecord } from "../../install/record.js";
-import { checkReachable } from "../preflight.js";
-import { clusterFlags } from "./advice.js";
+import { readCheckIns, type CheckIn } from "./check-ins.js";
+import { openCluster, type Cluster } from "./cluster.js";
 import type { OperateFlags } from "./flags.js";
-import { span } from "./output.js";
-
-export interface Cluster {
-  connection: Connection;
-  context: string;
-  /** From `-n`, else the context's. */
-  namespace: string;
-  /** The flags that chose it, as shell words. */
-  chosenBy: string[];
-}
 
 export interface Known {
   function: string;
   controller: ControllerDescription;
-  /** The epoch that the forwarder expects. Code on this machine says nothing of it. */
+  /** The installed description's epoch. Code on this machine says nothing of what is deployed. */
   epoch: string | undefined;
+  /** Its function's last check-in, on an install whose functions run elsewhere. */
+  checkIn: CheckIn | undefined;
 }
 
 /** A cluster, and what is known of the controllers that serve it. */
@@ -44,33 +32,6 @@ export interface Scope extends Cluster {
   controllers: Known[];
   /** The code on this machine, if it had to be loaded. */
   hosted: HostedFunction[];
-}
-
-/** The limit also covers a credential plugin, which takes no signal. */
-function impatient(connection: Connection, ms: number): Connection {
-  const reason = `no answer from ${connection.server} in ${span(ms)}`;
-  return {
-    ...connection,
-    call(call, signal) {
-      const limit = deadline(systemClock, ms, reason, signal);
-      const expired = new Promise<Reply>((resolve) =>
-        limit.signal.addEventListener("abort", () => resolve(noAnswer(reason))),
-      );
-      return Promise.race([expired, connection.call(call, limit.signal)]).finally(limit.release);
-    },
-  };
-}
-
-export async function openCluster(flags: OperateFlags): Promise<Cluster> {
-  const access = await kubeconfigAccess(flags);
-  const connection = impatient(connect(access), flags.requestTimeout);
-  await checkReachable(connection);
-  return {
-    connection,
-    context: access.context,
-    namespace: flags.namespace ?? access.namespace,
-    chosenBy: clusterFlags(flags),
-  };
 }
 
 /** The named functions, else the project's, else the bundled ones. */
@@ -113,9 +74,11 @@ export async function scopeOf(
   const local = hosted.map(({ description }) => description);
   const descriptions =
     needsCode || !names ? local : names.flatMap((name) => deployed(name) ?? local.filter((each) => each.name === name));
-  const controllers = descriptions.flatMap(({ name, controllers }) =>
-    controllers.map((controller) => ({ function: name, controller, epoch: deployed(name)?.epoch })),
-  );
+  const checkIns = install ? await readCheckIns(cluster, installNamespace, install) : [];
+  const controllers = descriptions.flatMap(({ name, controllers }) => {
+    const checkIn = checkIns.find((each) => each.function === name);
+    return controllers.map((controller) => ({ function: name, controller, epoch: deployed(name)?.epoch, checkIn }));
+  });
   const guessed = functions.length === 0 && (needsCode || !install);
   return { ...cluster, ...lack, install, installNamespace, guessed, descriptions, controllers, hosted };
 }

@@ -1,7 +1,8 @@
 import { ApiError } from "../../../shared/kube/errors.js";
 import { objectKey } from "../../../shared/kube/object.js";
-import { rouseLine } from "./advice.js";
-import { STATES, type Finding, type State } from "./examine.js";
+import { renderAgain, rouseLine } from "./advice.js";
+import { describeCheckIn, describeMissing, type CheckIn } from "./check-ins.js";
+import { checkInsOf, STATES, type Finding, type State } from "./examine.js";
 import { readLeader } from "./leader.js";
 import { table, type Line } from "./output.js";
 import type { Known, Scope } from "./scope.js";
@@ -18,19 +19,26 @@ export interface StatusRow {
   counts?: Partial<Record<State, number>>;
   /** The primaries that are not ready, worst first. */
   attention?: Brief[];
+  /** The primaries, ready or not, whose receipt is in a Receipt object because they would not keep it. */
+  refused?: Brief[];
+  /** The last check-in of the controller's function, if that runs outside the cluster. */
+  checkIn?: CheckIn;
   /** In place of the counts. */
   error?: string;
 }
 
-const WORST_FIRST: State[] = ["stale", "failing", "waiting", "paused"];
+const WORST_FIRST: State[] = ["stale", "failing", "waiting", "paused", "ready"];
 const MOST_LISTED = 20;
 
-function tally(findings: Finding[]): Pick<StatusRow, "counts" | "attention"> {
+function tally(findings: Finding[]): Pick<StatusRow, "counts" | "attention" | "refused"> {
   const inState = (state: State): Finding[] => findings.filter((each) => each.state === state);
   const brief = ({ namespace, name, state, summary }: Finding): Brief => ({ namespace, name, state, summary });
   return {
     counts: Object.fromEntries(STATES.map((state) => [state, inState(state).length])),
-    attention: WORST_FIRST.flatMap(inState).map(brief),
+    attention: WORST_FIRST.filter((state) => state !== "ready")
+      .flatMap(inState)
+      .map(brief),
+    refused: findings.filter(({ receipt }) => receipt?.refusal).map(brief),
   };
 }
 
@@ -52,10 +60,12 @@ export async function statusRows(
 ): Promise<StatusRow[]> {
   const scope = await narrowed(whole, kind);
   const { context } = scope;
+  const found: Finding[][] = [];
   async function rowOf(known: Known): Promise<StatusRow[]> {
     const head = { context, kind: known.controller.primary.kind, controller: known.controller.name };
     try {
       const [surveyed] = await survey({ ...scope, controllers: [known] }, namespace, staleAfter);
+      found.push(surveyed?.findings ?? []);
       if (surveyed?.findings) return [{ ...head, ...tally(surveyed.findings) }];
       return scope.guessed && !kind ? [] : [{ ...head, error: 'its CRD is not installed; see "rouse doctor"' }];
     } catch (error) {
@@ -64,8 +74,19 @@ export async function statusRows(
     }
   }
   const [forwarder, ...perController] = await Promise.all([forwarderRows(scope), ...scope.controllers.map(rowOf)]);
-  const rows = perController.flat();
-  return [...(rows.length > 0 ? rows : [{ context, error: "no known controller has its CRD here" }]), ...forwarder];
+  const checkIns = checkInsOf(scope.controllers, found.flat());
+  const rows = scope.controllers.flatMap((known, index) => {
+    const checkIn = checkIns.find((each) => each.function === known.function);
+    return (perController[index] ?? []).map((row) => ({ ...row, checkIn }));
+  });
+  const shortfalls = checkIns
+    .filter(({ missing }) => missing.length > 0)
+    .map((checkIn) => ({ context, error: `${describeMissing(checkIn)}. Run this ${renderAgain(scope)}` }));
+  return [
+    ...(rows.length > 0 ? rows : [{ context, error: "no known controller has its CRD here" }]),
+    ...shortfalls,
+    ...forwarder,
+  ];
 }
 
 export const isTroubled = ({ error, counts }: StatusRow): boolean => Boolean(error || counts?.failing || counts?.stale);
@@ -81,15 +102,22 @@ export function statusLines(rows: readonly StatusRow[]): Line[] {
     ]),
   ]);
   const all = rows
-    .flatMap(({ context, kind = "", attention = [] }) => attention.map((each) => ({ context, kind, ...each })))
+    .flatMap(({ context, kind = "", attention = [], refused = [] }) =>
+      [...attention, ...refused.filter(({ state }) => state === "ready")].map((each) => ({ context, kind, ...each })),
+    )
     .sort((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state));
   const listed = all.slice(0, MOST_LISTED);
   const details = table(listed.map((each) => [each.context, each.kind, objectKey(each), each.state, each.summary]));
+  const now = Date.now();
+  const checkIns = table(
+    rows.flatMap(({ context, checkIn }) => (checkIn ? [[context, describeCheckIn(checkIn, now)]] : [])),
+  );
   return [
     head,
     ...rows.map((row, i): Line => ({ text: body[i] ?? "", colour: isTroubled(row) ? "red" : undefined })),
     ...(all.length > 0 ? [""] : []),
     ...listed.map(({ state }, i) => ({ text: details[i] ?? "", colour: STATE_COLOURS[state] })),
     ...(all.length > listed.length ? [`and ${all.length - listed.length} more; -o json lists them all`] : []),
+    ...(checkIns.length > 0 ? ["", ...new Set(checkIns)] : []),
   ];
 }

@@ -1,5 +1,7 @@
 import type { KubeObject } from "../../../shared/kube/object.js";
 import type { Reply, Transport } from "../../../shared/kube/transport.js";
+import { receiptObjectName, type ReceiptSpec } from "../../../shared/protocol/receipt-homes.js";
+import { listReceiptObjects } from "../../forwarder/audit.js";
 import { examine, lookingTwice, type Finding } from "./examine.js";
 import type { Known, Scope } from "./scope.js";
 import { listPrimaries } from "./targets.js";
@@ -27,12 +29,25 @@ function sharingReads(transport: Transport): Transport {
 
 /** Examines every primary in `namespace`, or else wherever the install serves. */
 export function survey(scope: Scope, namespace: string | undefined, staleAfter: number): Promise<Surveyed[]> {
-  async function examineAll(known: Known, primaries: KubeObject[], now: number): Promise<Finding[]> {
+  async function examineAll(
+    known: Known,
+    primaries: KubeObject[],
+    objects: Map<string, ReceiptSpec>,
+    now: number,
+  ): Promise<Finding[]> {
+    const objectOf = ({ metadata }: KubeObject) => ({
+      namespace: scope.installNamespace,
+      spec: objects.get(receiptObjectName(known.controller.name, metadata.uid)),
+    });
     const findings: Finding[] = [];
     for (let start = 0; start < primaries.length; start += PRIMARIES_AT_ONCE) {
       const transport = sharingReads(scope.connection);
       const batch = primaries.slice(start, start + PRIMARIES_AT_ONCE);
-      findings.push(...(await Promise.all(batch.map((each) => examine(transport, known, each, { now, staleAfter })))));
+      findings.push(
+        ...(await Promise.all(
+          batch.map((each) => examine(transport, known, each, objectOf(each), { now, staleAfter })),
+        )),
+      );
     }
     return findings;
   }
@@ -40,8 +55,11 @@ export function survey(scope: Scope, namespace: string | undefined, staleAfter: 
     Promise.all(
       scope.controllers.map(async (known) => {
         const now = Date.now();
-        const primaries = await listPrimaries(scope, known, namespace);
-        return { known, findings: primaries && (await examineAll(known, primaries, now)) };
+        const [primaries, objects] = await Promise.all([
+          listPrimaries(scope, known, namespace),
+          listReceiptObjects(scope.connection, scope.installNamespace),
+        ]);
+        return { known, findings: primaries && (await examineAll(known, primaries, objects, now)) };
       }),
     );
   return lookingTwice(staleAfter, look, (all) => all.flatMap(({ findings = [] }) => findings));

@@ -1,8 +1,10 @@
 import { objectKey } from "../../../shared/kube/object.js";
-import { rouseLine } from "./advice.js";
+import { renderAgain, rouseLine } from "./advice.js";
 import { hasChanged } from "./changes.js";
-import { describeCause, examine, lookingTwice, type Finding, type State } from "./examine.js";
+import { describeCheckIn, describeMissing } from "./check-ins.js";
+import { describeCause, examine, hasOtherEpoch, lookingTwice, type Finding, type State } from "./examine.js";
 import { relative, table, type Colour, type Line } from "./output.js";
+import { readReceiptObject } from "./receipts.js";
 import type { Scope } from "./scope.js";
 import { controllersOf, primariesNamed } from "./targets.js";
 
@@ -18,9 +20,12 @@ export const STATE_COLOURS: Record<State, Colour> = {
 export function why(scope: Scope, words: readonly string[], staleAfter: number, now = Date.now): Promise<Finding[]> {
   async function look(): Promise<Finding[]> {
     const findings = (await primariesNamed(scope, words)).flatMap((primary) =>
-      controllersOf(scope, primary).map((known) =>
-        examine(scope.connection, known, primary.object, { now: now(), staleAfter }),
-      ),
+      controllersOf(scope, primary).map(async (known) => {
+        const { connection, installNamespace } = scope;
+        const { uid } = primary.object.metadata;
+        const object = await readReceiptObject(connection, installNamespace, known.controller.name, uid);
+        return examine(connection, known, primary.object, object, { now: now(), staleAfter });
+      }),
     );
     return Promise.all(findings);
   }
@@ -30,12 +35,20 @@ export function why(scope: Scope, words: readonly string[], staleAfter: number, 
 function adviceFor(scope: Scope, finding: Finding): string[] {
   const { install, absence } = scope;
   const doctor = rouseLine(scope, "doctor");
-  const { namespace, state, expectedEpoch, lastPass, inputs } = finding;
+  const { namespace, state, expectedEpoch, checkIn, due, notStored, inputs } = finding;
   const advice: string[] = [];
   if (install && namespace && install.served.length > 0 && !install.served.includes(namespace)) {
     advice.push(`The install serves only ${install.served.join(", ")}; render it again with ${namespace} added.`);
   } else if (state === "stale") advice.push(`Hints are not being answered. Run "${doctor}" to find where they stop.`);
-  if (expectedEpoch && lastPass && lastPass.epoch !== expectedEpoch) {
+  if (notStored)
+    advice.push(`Let Rouse write to the resource, or run "${doctor}" to see why no Receipt object is kept.`);
+  else if (due && finding.receiptObjectHidden) {
+    advice.push(
+      `A later receipt may be in a Receipt object in ${scope.installNamespace}, which this account may not read.`,
+    );
+  }
+  if (checkIn?.missing.length) advice.push(`Note that ${describeMissing(checkIn)}. Run this ${renderAgain(scope)}`);
+  if (hasOtherEpoch(finding)) {
     advice.push(`The forwarder expects epoch ${expectedEpoch}. Unless a deploy is under way, see "${doctor}".`);
   }
   if (inputs.some(({ state }) => state === "unknown")) {
@@ -45,21 +58,29 @@ function adviceFor(scope: Scope, finding: Finding): string[] {
   return advice;
 }
 
+function outcomeOf({ lastPass, receipt, notStored }: Finding): string {
+  const outcome = lastPass?.failures ? `failed: ${lastPass.error}` : "succeeded";
+  if (notStored) return `${outcome}; a later pass could not store its receipt`;
+  return receipt?.refusal ? `${outcome}; the resource would not keep its receipt` : outcome;
+}
+
 export function whyLines(scope: Scope, finding: Finding): Line[] {
   const now = Date.parse(finding.examinedAt);
-  const { kind, state, summary, deletion, lastPass, nextWake, conditions, inputs } = finding;
+  const { kind, state, summary, deletion, lastPass, receipt, checkIn, due, nextWake, conditions, inputs } = finding;
   const holders = [deletion?.own, ...(deletion?.others ?? [])].filter(Boolean).join(", ");
-  const outcome = lastPass?.failures ? `failed: ${lastPass.error}` : "succeeded";
+  const next = due ? "a pass is due now" : nextWake && `${relative(nextWake.at, now)} (${nextWake.cause})`;
   const facts = [
     ["Controller:", `${finding.controller}, in the function ${finding.function}`],
     [
       "Last pass:",
       lastPass
-        ? `${relative(lastPass.at, now)}, on generation ${lastPass.generation}, by epoch ${lastPass.epoch}, ${outcome}`
+        ? `${relative(lastPass.at, now)}, on generation ${lastPass.generation}, by epoch ${lastPass.epoch}, ${outcomeOf(finding)}`
         : "none on record",
     ],
+    ...(receipt ? [["Receipt:", `in ${receipt.where}`]] : []),
+    ...(checkIn ? [["Check-in:", describeCheckIn(checkIn, now)]] : []),
     ...(deletion ? [["Deleted:", `${relative(deletion.since, now)}, and held by ${holders || "no finalizer"}`]] : []),
-    ...(nextWake ? [["Next wake-up:", `${relative(nextWake.at, now)} (${nextWake.cause})`]] : []),
+    ...(next ? [["Next wake-up:", next]] : []),
   ];
   const section = (title: string, rows: string[][], stressed: boolean[]): Line[] => {
     const body = table(rows).map((text, i): Line => ({

@@ -8,10 +8,21 @@ import { listPrimaries } from "../../../infra/cli/operate/targets.js";
 import { why, whyLines } from "../../../infra/cli/operate/why.js";
 import { connectAs, createAccount } from "../../../infra/testing/cluster.js";
 import { eventually } from "../../../infra/testing/eventually.js";
+import { formatReceipt, receiptAnnotation } from "../../../shared/protocol/receipt.js";
 import { scenarios } from "../../support/scenarios.js";
 import { Widget } from "../core/resources.js";
-import { configMap, createWidget, editWidget, widgetController, widgetReceipt } from "../core/widget.js";
-import { absent, recordInstall, renewLease, scopeFor, text, unused } from "./scope.js";
+import { configMap, createWidget, editWidget, poke, widgetController, widgetReceipt } from "../core/widget.js";
+import {
+  absent,
+  recordCheckIn,
+  recordForwarder,
+  recordInstall,
+  refuseWrites,
+  renewLease,
+  scopeFor,
+  text,
+  unused,
+} from "./scope.js";
 
 const MINUTE = 60_000;
 const controllers = widgetController({
@@ -64,6 +75,68 @@ scenarios("operating", { controllers, deliveries: ["local"] }, (scenario) => {
     );
   });
 
+  scenario("a receipt that its primary refused is found, and the refusal is named", async (rouse) => {
+    await settled(rouse);
+    expect((await explain(rouse)).text).toMatch(/^Receipt: +in status\.receipts\.widget$/m);
+    refuseWrites(rouse, "widgets");
+    const { uid } = (await poke(rouse)).metadata;
+    await rouse.settle();
+    const found = await explain(rouse);
+    const told = `its receipt is in the Receipt ${rouse.namespace}/widget.${uid}, because .* refused: .*widgets are frozen`;
+    expect(found).toMatchObject({ state: "ready", summary: expect.stringMatching(told), receipt: { home: "object" } });
+    expect(found.text).not.toMatch(/succeeded$/m);
+    const rows = await statusRows(await scopeFor(rouse, controllers), { namespace: rouse.namespace, staleAfter: 1 });
+    expect(rows).toMatchObject([{ counts: { ready: 1 }, attention: [], refused: [{ name: "w" }] }]);
+    expect(text(statusLines(rows))).toMatch(new RegExp(told));
+
+    rouse.intercept = undefined;
+    await poke(rouse);
+    await rouse.settle();
+    expect((await explain(rouse)).summary).toBe("the last pass succeeded, and no change is waiting");
+  });
+
+  scenario("a receipt that no home took is explained by its Event", async (rouse) => {
+    refuseWrites(rouse, "widgets", "receipts");
+    await createWidget(rouse);
+    const found = await eventually("the Event", async () => {
+      const each = await explain(rouse, { staleAfter: 1 });
+      return each.notStored && each;
+    });
+    expect(found.text).toMatch(
+      /is failing: a pass ran .* ago, but the receipt cannot be stored: .*widgets are frozen.*receipts are frozen/,
+    );
+    expect(found.text).not.toContain("Hints are not being answered");
+    rouse.intercept = undefined;
+    await editWidget(rouse, { value: "two" });
+    await rouse.settle();
+    expect(await explain(rouse)).toMatchObject({ state: "ready", notStored: undefined });
+  });
+
+  scenario("the function's answer gives the epoch only while it is current", async (rouse) => {
+    await settled(rouse);
+    await rouse.stop();
+    await recordInstall(rouse, controllers, "described", "sqs");
+    await recordCheckIn(rouse, controllers, "test", Date.now() - 5 * MINUTE);
+    expect(await explain(rouse)).toMatchObject({ state: "ready", expectedEpoch: "test" });
+    const rows = await statusRows(await scopeFor(rouse, controllers), { staleAfter: MINUTE });
+    expect(text(statusLines(rows))).toContain("test answered a check-in 5 minutes ago, with epoch test");
+    for (const [seconds, standing] of [
+      [0, "off"],
+      [60, "overdue"],
+    ]) {
+      await recordForwarder(rouse, `--check-in-seconds=${seconds}`);
+      expect(await explain(rouse)).toMatchObject({ expectedEpoch: "described", checkIn: { standing } });
+    }
+
+    // The function is rolled back to a release that answers no check-ins, and that writes version 1 receipts.
+    await recordForwarder(rouse);
+    const receipt = formatReceipt({ ...(await widgetReceipt(rouse)), v: 1, epoch: "described" });
+    await rouse.patch(Widget, "w", { metadata: { annotations: { [receiptAnnotation("widget")]: receipt } } });
+    const found = await explain(rouse);
+    expect(found).toMatchObject({ expectedEpoch: "described", checkIn: { standing: "replaced" } });
+    expect(found.text).toMatch(/^Receipt: +in the annotation receipt\.rouse\.dev\/widget$/m);
+  });
+
   scenario("a deletion that another's finalizer holds is named", async (rouse) => {
     await settled(rouse);
     await rouse.patch(Widget, "w", { metadata: { finalizers: ["example.com/backup"] } });
@@ -113,6 +186,7 @@ scenarios("operating", { controllers, deliveries: ["local"] }, (scenario) => {
     expect((await explain(rouse)).state).toBe("waiting");
     const found = await explain(rouse, { later: 20 * MINUTE });
     expect(found.text).toMatch(/is stale: changed 2\d minutes ago and no pass has answered\n/);
+    expect(found.text).toMatch(/^Next wake-up: +a pass is due now$/m);
     expect(found.text).toContain(`Run "rouse doctor --context here --install-namespace ${rouse.namespace}"`);
     expect(found.text).toMatch(/\/token +created 2\d minutes ago\n/);
     expect(formatJson(found)).not.toMatch(/hunter2|aHVudGVyMg/);
