@@ -2,7 +2,7 @@ import { structuredPatch } from "diff";
 import { stringify } from "yaml";
 import { objectKey, type KubeObject } from "../../../shared/kube/object.js";
 import { isSecret } from "../../../shared/pass/unchanged.js";
-import { RECEIPT_PREFIX } from "../../../shared/protocol/fingerprint.js";
+import { RECEIPT_PREFIX, withoutStatusReceipts } from "../../../shared/protocol/fingerprint.js";
 import { APPLIED_ANNOTATION } from "../../../shared/protocol/identity.js";
 import { isRecord } from "../../../shared/runtime/json.js";
 import type { Colour, Line } from "../operate/output.js";
@@ -30,8 +30,9 @@ function withoutStamps(status: Record<string, unknown>): object {
 }
 
 /** Without what the server and Rouse keep for themselves. */
-function contentOf(object: KubeObject | undefined): Record<string, unknown> | undefined {
-  if (!object) return undefined;
+function contentOf(stored: KubeObject | undefined): Record<string, unknown> | undefined {
+  if (!stored) return undefined;
+  const object = withoutStatusReceipts(stored);
   const { name, namespace, labels, finalizers, ownerReferences, deletionTimestamp } = object.metadata;
   const kept = Object.entries(object.metadata.annotations ?? {}).filter(([key]) => !isBookkeeping(key));
   const annotations = kept.length > 0 ? Object.fromEntries(kept) : undefined;

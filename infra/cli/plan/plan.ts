@@ -1,7 +1,9 @@
 import { objectKey } from "../../../shared/kube/object.js";
+import { epochMatches } from "../../../shared/protocol/check-in.js";
 import { messageOf } from "../../../shared/runtime/text.js";
 import { INSTALL } from "../../install/names.js";
 import type { ManifestEntry } from "../manifests.js";
+import { expectedEpochOf } from "../operate/check-ins.js";
 import { isPaused } from "../operate/examine.js";
 import { counted, type Line } from "../operate/output.js";
 import type { Scope } from "../operate/scope.js";
@@ -66,11 +68,13 @@ async function planWith(mask: Mask, scope: Scope, request: PlanRequest): Promise
   for (const primary of new Map(primaries.map((each) => [each.object.metadata.uid, each])).values()) {
     const { kind, metadata } = primary.object;
     if (isPaused(primary.object)) notes.push(`${titleOf(primary.object)} is paused. This is what resuming would do.`);
-    for (const { function: name, controller, epoch } of controllersOf(scope, primary)) {
+    for (const { function: name, controller, epoch: described, checkIn } of controllersOf(scope, primary)) {
       const fn = hosted.find(({ description }) => description.name === name);
       if (!fn) continue;
       const local = fn.description.epoch;
-      if (epoch && epoch !== local) notes.push(`This is epoch ${local} of ${name}; the cluster expects ${epoch}.`);
+      const epoch = expectedEpochOf(checkIn, described);
+      if (epoch && !epochMatches(epoch, local))
+        notes.push(`This is epoch ${local} of ${name}; the cluster expects ${epoch}.`);
       const { stoppedAt, error } = await rehearse(stage, fn, controller, primary.object);
       const place = { kind, namespace: metadata.namespace, name: metadata.name };
       passes.push({ ...place, controller: controller.name, stoppedAt, error });

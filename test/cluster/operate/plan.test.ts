@@ -40,6 +40,16 @@ async function planned(rouse, request, code = controllers) {
 }
 
 scenarios("plan", { controllers, deliveries: ["local"] }, (scenario) => {
+  scenario("the receipt in a status is not shown", async (rouse) => {
+    await createWidget(rouse, { names: ["a"] });
+    await rouse.settle();
+    await rouse.stop();
+    await editWidget(rouse, { names: ["a", "b"] });
+    const result = await planned(rouse, {});
+    expect(result.text).toContain("+  count: 2\n");
+    expect(result.text).not.toContain("receipts");
+  });
+
   scenario("it shows nothing at rest, and then just what a pass goes on to do", async (rouse) => {
     await createWidget(rouse, { names: ["a", "b"] });
     await rouse.settle();
