@@ -6,7 +6,15 @@ const PER_PASS = {
   sqs: { sqsRequests: 3, invocations: 1, gbSeconds: 0.1 },
   relay: { invocations: 3, gbSeconds: 0.05 },
 };
-const BASE = { passesPerDay: 0, clusters: 1, operators: 5, replicas: 2, podPrice: 10, freeTier: true };
+const BASE = {
+  passesPerDay: 0,
+  clusters: 1,
+  operators: 5,
+  replicas: 2,
+  podPrice: 10,
+  freeTier: true,
+  checkInSeconds: 0,
+};
 const billsFor = (changes) =>
   Object.fromEntries(bills({ ...BASE, ...changes }, PER_PASS).map((bill) => [bill.option, bill]));
 
@@ -16,6 +24,14 @@ test("at rest, each delivery pays for its own pods, and sqs for idle polling bey
   expect(sqs.dollars.total).toBeCloseTo(20 + (5 * 0.648 - 1) * 0.5);
   expect(billsFor({ operators: 1 }).sqs.dollars.total).toBe(20);
   expect(billsFor({ operators: 1, freeTier: false }).sqs.dollars.sqs).toBeCloseTo(0.324);
+});
+
+test("each cluster checks in with each function every 10 minutes, at the price of one invocation", () => {
+  const { local, sqs, relay } = billsFor({ clusters: 10, checkInSeconds: undefined });
+  const checkIns = 10 * 5 * 6 * 730;
+  expect(local.usage.invocations).toBe(0);
+  expect(sqs.usage).toMatchObject({ invocations: checkIns, sqsRequests: 3 * checkIns + 5 * 648_000 });
+  expect(relay.usage).toMatchObject({ invocations: checkIns, gbSeconds: expect.closeTo((checkIns * 0.05) / 3) });
 });
 
 test("clusters share the queues and the free tier", () => {

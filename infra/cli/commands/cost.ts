@@ -3,7 +3,7 @@ import type { Workload } from "../cost/bill.js";
 import { POD_PRICE } from "../cost/prices.js";
 import { allNamespacesOption, duration, operating, type OperateFlags } from "../operate/flags.js";
 import { counted, finish, span } from "../operate/output.js";
-import { positiveInteger } from "../options.js";
+import { checkInOption, positiveInteger } from "../options.js";
 
 type CostFlags = OperateFlags & Omit<Workload, "operators"> & { operators?: number; measure?: number };
 
@@ -12,22 +12,37 @@ function amount(text: string): number {
   throw new InvalidArgumentError("It must be a plain number, such as 20000 or 4.50.");
 }
 
-async function measured(flags: CostFlags, ms: number): Promise<Pick<Workload, "passesPerDay"> & Partial<Workload>> {
+async function measured(
+  flags: CostFlags,
+  ms: number,
+  command: Command,
+): Promise<Pick<Workload, "passesPerDay"> & Partial<Workload>> {
   const { openScope } = await import("../operate/scope.js");
   const { measureRate } = await import("../cost/rate.js");
   const { inUse } = await import("../operate/in-use.js");
+  const { checkInSecondsOf } = await import("../operate/check-ins.js");
   const scope = await inUse(await openScope(flags));
   console.error(`Counting passes for ${span(ms)}.`);
   const { passes, passesPerDay } = await measureRate(scope, flags.namespace, ms);
   console.error(`Saw ${counted(passes, "pass", "passes")}. Resyncs are added to that rate.`);
-  return { passesPerDay, operators: flags.operators ?? scope.descriptions.length };
+  const given = command.getOptionValueSource("checkInSeconds") !== "default";
+  const checkInSeconds = given ? flags.checkInSeconds : await checkInSecondsOf(scope, scope.installNamespace);
+  return { passesPerDay, operators: flags.operators ?? scope.descriptions.length, checkInSeconds };
 }
 
 async function estimate(flags: CostFlags, command: Command): Promise<void> {
   const { billLines, bills } = await import("../cost/bill.js");
   const { passesPerDay, clusters, operators = flags.functions?.length || 1, replicas, podPrice, freeTier } = flags;
-  const given = { passesPerDay, clusters, operators, replicas, podPrice, freeTier };
-  const seen = flags.measure ? await measured(flags, flags.measure) : {};
+  const given = {
+    passesPerDay,
+    clusters,
+    operators,
+    replicas,
+    podPrice,
+    freeTier,
+    checkInSeconds: flags.checkInSeconds,
+  };
+  const seen = flags.measure ? await measured(flags, flags.measure, command) : {};
   const workload = { ...given, forwarderPrice: flags.forwarderPrice ?? podPrice, ...seen };
   const all = bills(workload);
   const assumed = !flags.measure && command.getOptionValueSource("passesPerDay") === "default";
@@ -55,6 +70,7 @@ export function addCostCommand(program: Command): void {
     .option("--pod-price <dollars>", "a pod for a month; the default is Fargate's 0.25 vCPU, 0.5 GB", amount, POD_PRICE)
     .option("--forwarder-price <dollars>", "a forwarder's pod on sqs and relay (default: --pod-price)", amount)
     .option("--no-free-tier", "when the account's free tier is used up")
+    .addOption(checkInOption())
     .addOption(allNamespacesOption())
     .action(estimate);
   operating(command, {

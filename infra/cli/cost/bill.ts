@@ -1,3 +1,4 @@
+import { DEFAULT_TUNING } from "../../forwarder/tuning.js";
 import { counted, table, type Line } from "../operate/output.js";
 import { PER_PASS } from "./measured.js";
 import { HOURS_A_MONTH, PRICES } from "./prices.js";
@@ -12,6 +13,8 @@ export interface Workload {
   podPrice: number;
   forwarderPrice?: number;
   freeTier: boolean;
+  /** The time between a forwarder's check-ins with each function. With 0 there are none. */
+  checkInSeconds?: number;
 }
 
 type Usage = typeof PRICES.each;
@@ -29,15 +32,21 @@ export interface Bill {
 const NOTHING: Usage = { sqsRequests: 0, invocations: 0, gbSeconds: 0 };
 const HIGHEST_RATE = 1e12;
 
+function checkInsPerMonth({ checkInSeconds = DEFAULT_TUNING.checkInMs / 1000, clusters, operators }: Workload): number {
+  return checkInSeconds > 0 ? (clusters * operators * HOURS_A_MONTH * 3600) / checkInSeconds : 0;
+}
+
 function billOf(option: Option, workload: Workload, perPass: typeof PER_PASS): Bill {
   const { passesPerDay, clusters, operators, replicas, podPrice, forwarderPrice = podPrice, freeTier } = workload;
   const remote = option === "sqs" || option === "relay";
   const passes = (passesPerDay * clusters * HOURS_A_MONTH) / 24;
   const each = { ...NOTHING, ...(remote && perPass[option]) };
+  // A check-in is one invocation, and is billed like one of a pass: with its share of the time, and on sqs a message.
+  const billed = passes + (remote ? checkInsPerMonth(workload) / each.invocations : 0);
   const usage = {
-    sqsRequests: passes * each.sqsRequests + (option === "sqs" ? operators * PRICES.idlePollsPerQueue : 0),
-    invocations: passes * each.invocations,
-    gbSeconds: passes * each.gbSeconds,
+    sqsRequests: billed * each.sqsRequests + (option === "sqs" ? operators * PRICES.idlePollsPerQueue : 0),
+    invocations: billed * each.invocations,
+    gbSeconds: billed * each.gbSeconds,
   };
   const charge = (item: keyof Usage): number =>
     Math.max(0, usage[item] - (freeTier ? PRICES.freeEachMonth[item] : 0)) * PRICES.each[item];
@@ -106,6 +115,7 @@ export function billLines(workload: Workload, all: readonly Bill[]): Line[] {
     ...points,
     "",
     `A pod costs ${money(podPrice)} a month (--pod-price), and a forwarder's ${money(forwarderPrice)} (--forwarder-price).`,
+    `sqs and relay include ${counted(Math.round(checkInsPerMonth(workload)), "check-in")} a month (--check-in-seconds).`,
     `AWS list prices for ${PRICES.region} in ${PRICES.asOf}, with idle polling and ${freeTier ? "with" : "without"} the free tier. Logs, alarms and traffic are not counted.`,
   ];
 }

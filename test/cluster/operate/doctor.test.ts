@@ -1,8 +1,9 @@
-import { ConfigMap, Deployment, Role, RoleBinding, Secret } from "rouse";
+import { ConfigMap, Role, RoleBinding, Secret } from "rouse";
 import { expect } from "vitest";
 import { measureRate } from "../../../infra/cli/cost/rate.js";
 import { diagnose } from "../../../infra/cli/doctor/doctor.js";
-import { electionGrant, grantsFor } from "../../../infra/install/rbac.js";
+import { isTroubled, statusRows } from "../../../infra/cli/operate/status.js";
+import { electionGrant, grantsFor, recordsGrant } from "../../../infra/install/rbac.js";
 import { createAccount } from "../../../infra/testing/cluster.js";
 import { eventually } from "../../../infra/testing/eventually.js";
 import { formatRelayKey, newRelayKey } from "../../../shared/delivery/relay/key.js";
@@ -11,8 +12,17 @@ import { hostFunction } from "../../../shared/pass/hosted.js";
 import { listen } from "../../../shared/runtime/http-server.js";
 import { silentLog } from "../../../shared/runtime/log.js";
 import { scenarios } from "../../support/scenarios.js";
-import { createWidget, editWidget, mirror } from "../core/widget.js";
-import { absent, recordInstall, renewLease, scopeFor, unused } from "./scope.js";
+import { createWidget, editWidget, mirror, poke, widgetController } from "../core/widget.js";
+import {
+  absent,
+  recordCheckIn,
+  recordForwarder,
+  recordInstall,
+  refuseWrites,
+  renewLease,
+  scopeFor,
+  unused,
+} from "./scope.js";
 
 const fn = hostFunction("test", mirror, "test");
 
@@ -53,8 +63,69 @@ scenarios("doctor", { controllers: mirror, deliveries: ["local"] }, (scenario) =
       subjects: [{ kind: "ServiceAccount", name: "rouse-forwarder", namespace: rouse.namespace }],
     });
     await eventually("the new role", async () => (await doctor(rouse)).RBAC.startsWith("ok"));
+    // These are the roles that a release from before Receipt objects rendered.
+    expect((await doctor(rouse)).records).toMatch(
+      /^warn: .* rouse-forwarder may not create checkins.rouse.dev in test-/,
+    );
+    const rules = ["forwarder", "function"].flatMap((identity) => recordsGrant(identity, rouse.namespace).rules);
+    await rouse.patch(Role, "election", { rules: [...electionGrant(rouse.namespace).rules, ...rules] });
+    await eventually("the wider role", async () => (await doctor(rouse)).records.startsWith("ok"));
     const { forwarder: _missing, ...rest } = await doctor(rouse);
     expect(Object.values(rest).filter((verdict) => !verdict.startsWith("ok"))).toEqual([]);
+  });
+
+  scenario("a code-only deploy is no problem, while the function's answer is current", async (rouse) => {
+    await createWidget(rouse);
+    await rouse.settle();
+    await recordInstall(rouse, mirror, "older", "relay");
+    await recordCheckIn(rouse, mirror, "test");
+    expect(await doctor(rouse, { staleAfter: 1 })).toMatchObject({
+      "check-in": expect.stringMatching(/^ok: test answered a check-in .* ago, with epoch test$/),
+      contract: expect.stringMatching(/^ok/),
+      epoch: "ok: test is expected at test, and no receipt says otherwise",
+      passes: "ok: 1 resource, none stale or failing",
+    });
+    await recordCheckIn(rouse, mirror, "newer");
+    expect((await doctor(rouse)).epoch).toBe("warn: test is expected at newer, but 1 of 1 receipt came from test");
+
+    await recordCheckIn(rouse, mirror, "test", Date.now() - 3 * 3_600_000);
+    expect(await doctor(rouse)).toMatchObject({
+      "check-in": "warn: test has stopped answering check-ins; its last answer was 3 hours ago, with epoch test",
+      epoch: "fail: test is expected at older, but 1 of 1 receipt came from test",
+    });
+  });
+
+  scenario(
+    "what the deployed code lacks is named before any pass, until it is installed",
+    { start: false },
+    async (rouse) => {
+      const greedy = widgetController({ reads: [Secret], reconcile() {} });
+      await recordInstall(rouse, mirror, "test", "sqs");
+      await renewLease(rouse, new Date());
+      await recordCheckIn(rouse, greedy, "newer");
+      const troubles = async () =>
+        (await statusRows(await scopeFor(rouse, mirror), { staleAfter: 1 })).filter(isTroubled);
+      const lack =
+        "the deployed code of test needs more than is installed: the controller widget needs to get, list Secret";
+      expect((await doctor(rouse)).contract).toBe(`fail: ${lack}`);
+      expect(await troubles()).toEqual([
+        { context: "here", error: expect.stringMatching(`^${lack}.*rouse render .*--context here`) },
+      ]);
+
+      await recordInstall(rouse, greedy, "newer", "sqs");
+      expect((await doctor(rouse)).contract).toMatch(/^ok/);
+      expect(await troubles()).toEqual([]);
+    },
+  );
+
+  scenario("a cluster without Rouse's own CRDs gets a warning", { start: false }, async (rouse) => {
+    const call = async (next) =>
+      next.resource.group === "rouse.dev" ? { code: 404, body: {} } : rouse.admin.call(next);
+    await recordInstall(rouse, mirror, "test", "sqs");
+    expect(await doctor(rouse, {}, mirror, { connection: { ...rouse.admin, call } })).toMatchObject({
+      records: expect.stringMatching(/^warn: .*checkins.rouse.dev is not installed; the CRD receipts.rouse.dev is not/),
+      "check-in": "warn: test has no check-in on record",
+    });
   });
 
   scenario("a missing CRD is named", { start: false }, async (rouse) => {
@@ -77,16 +148,7 @@ scenarios("doctor", { controllers: mirror, deliveries: ["local"] }, (scenario) =
     const relay = await listen(relayApp(fn, { findKey, settings: {}, log: silentLog }), { host: "127.0.0.1", port: 0 });
     onTestFinished(() => relay.close(0));
     await recordInstall(rouse, mirror);
-    const labels = { app: "forwarder" };
-    const containers = [{ name: "rouse", image: "rouse", args: ["forward", `--relay-url=test=${relay.url}`] }];
-    await rouse.create(Deployment, {
-      metadata: { name: "rouse-forwarder" },
-      spec: {
-        replicas: 0,
-        selector: { matchLabels: labels },
-        template: { metadata: { labels }, spec: { containers } },
-      },
-    });
+    await recordForwarder(rouse, `--relay-url=test=${relay.url}`);
     const withKey = async (each) => {
       await rouse.apply(Secret, { metadata: { name: "rouse-relay-key" }, data: { key: btoa(formatRelayKey(each)) } });
       return (await doctor(rouse)).delivery;
@@ -99,19 +161,29 @@ scenarios("doctor", { controllers: mirror, deliveries: ["local"] }, (scenario) =
     expect(await withKey(key)).toMatch(/^ok: test answers/);
   });
 
-  scenario("cost counts the passes that run while it watches", async (rouse) => {
-    await createWidget(rouse);
-    await rouse.settle();
-    // The watch starts from the list's version, so it sees all that happens between the two.
-    const watch = async (request, onEvent, signal) => {
-      await editWidget(rouse, { value: "two" });
-      await rouse.until(ConfigMap, "w", ({ data }) => data.value === "two");
+  for (const home of ["the status", "a Receipt object"])
+    scenario(`cost counts the passes that run while it watches, with their receipts in ${home}`, async (rouse) => {
+      await createWidget(rouse);
       await rouse.settle();
-      const reply = await rouse.admin.watch({ ...request, timeoutSeconds: 1 }, onEvent, new AbortController().signal);
-      await eventually("the measurement's end", () => signal.aborted);
-      return reply;
-    };
-    const scope = await scopeFor(rouse, mirror, { connection: { ...rouse.admin, watch } });
-    expect(await measureRate(scope, rouse.namespace, 1000)).toEqual({ passes: 1, passesPerDay: 86_400 + 2.4 });
-  });
+      async function change() {
+        if (home === "the status") {
+          await editWidget(rouse, { value: "two" });
+          await rouse.until(ConfigMap, "w", ({ data }) => data.value === "two");
+        } else {
+          refuseWrites(rouse, "widgets");
+          await poke(rouse);
+        }
+        await rouse.settle();
+      }
+      let changed;
+      // The watch starts from the list's version, so it sees all that happens between the two.
+      const watch = async (request, onEvent, signal) => {
+        await (changed ??= change());
+        const reply = await rouse.admin.watch({ ...request, timeoutSeconds: 1 }, onEvent, new AbortController().signal);
+        await eventually("the measurement's end", () => signal.aborted);
+        return reply;
+      };
+      const scope = await scopeFor(rouse, mirror, { connection: { ...rouse.admin, watch } });
+      expect(await measureRate(scope, rouse.namespace, 1000)).toEqual({ passes: 1, passesPerDay: 86_400 + 2.4 });
+    });
 });
