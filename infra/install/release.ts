@@ -1,36 +1,77 @@
+import { storedConditions } from "../../shared/kube/conditions.js";
 import { ApiError, bodyOf } from "../../shared/kube/errors.js";
 import { listPages } from "../../shared/kube/list.js";
-import type { KubeObject, LiveMetadata } from "../../shared/kube/object.js";
+import { statusOf, type KubeObject, type LiveMetadata } from "../../shared/kube/object.js";
 import { hasLabels } from "../../shared/kube/selector.js";
 import type { Call, Selection, Transport } from "../../shared/kube/transport.js";
 import type { ControllerDescription, Source } from "../../shared/protocol/description.js";
-import { managerOf } from "../../shared/protocol/identity.js";
+import { withoutStatusReceipts } from "../../shared/protocol/fingerprint.js";
+import { authorshipAnnotation, managerOf } from "../../shared/protocol/identity.js";
 import { namespacesOf, selectionOf } from "../../shared/protocol/permission.js";
+import { receiptText } from "../../shared/protocol/receipt-homes.js";
 import { receiptAnnotation } from "../../shared/protocol/receipt.js";
 import { candidatesOf, holds } from "../../shared/protocol/served.js";
 import { readPath } from "../../shared/runtime/json-path.js";
 
 /** What one controller has left on one object. */
 export interface Hold {
+  controller: string;
   source: Source;
   metadata: LiveMetadata;
   finalizers: string[];
-  /** The key of its receipt, if the object has one. */
-  receipt: string | undefined;
+  /** The keys of its receipt and of its record of conditions, as far as the object has them. */
+  annotations: string[];
+  /** It has a receipt in the annotation or in the status. */
+  receipt: boolean;
+  /** The types of the conditions in which it gives its own verdict beside other controllers'. */
+  votes: string[];
+  /** The merge patch that takes its receipt and its votes out of the status, if any is there. */
+  status: object | undefined;
 }
 
-/** The metadata of all that is selected. A kind that is not installed has none. */
-export async function listMetadata(transport: Transport, selection: Selection): Promise<LiveMetadata[]> {
-  const found: LiveMetadata[] = [];
-  const keep = ({ metadata }: KubeObject): number => found.push(metadata);
-  const result = await listPages(transport, { ...selection, metadataOnly: true }, keep);
+/** A kind that is not installed has no objects. */
+async function forEach(transport: Transport, selection: Selection, visit: (object: KubeObject) => void): Promise<void> {
+  const result = await listPages(transport, selection, visit);
   if ("failed" in result && result.failed.code !== 404)
     throw new ApiError({ verb: "list", ...selection }, result.failed);
+}
+
+/** The metadata of all that is selected. */
+export async function listMetadata(transport: Transport, selection: Selection): Promise<LiveMetadata[]> {
+  const found: LiveMetadata[] = [];
+  await forEach(transport, { ...selection, metadataOnly: true }, ({ metadata }) => found.push(metadata));
   return found;
 }
 
+type Marks = Pick<Hold, "annotations" | "receipt" | "votes" | "status">;
+
+const NO_MARKS: Marks = { annotations: [], receipt: false, votes: [], status: undefined };
+
+function marksOn(primary: KubeObject, controller: string): Marks {
+  const annotations = [receiptAnnotation(controller), authorshipAnnotation(controller)].filter(
+    (key) => primary.metadata.annotations?.[key] !== undefined,
+  );
+  const stored = statusOf(primary);
+  // Another project's CRD may keep something else under the same name.
+  const others = readPath(withoutStatusReceipts(primary), ["status", "receipts", controller]);
+  const inStatus = receiptText(primary, controller, "status") !== undefined && others === undefined;
+  const receipts = Object.keys(stored.receipts ?? {}).length > 1 ? { [controller]: null } : null;
+
+  const own = ["Ready", "Reconciled"].map((type) => `${controller}.rouse.dev/${type}`);
+  const votes = storedConditions(stored).flatMap(({ type }) => (own.includes(type) ? type : []));
+  const conditions = [stored.conditions].flat().filter((each) => !own.includes(String(readPath(each, ["type"]))));
+  const status = { ...(inStatus && { receipts }), ...(votes.length > 0 && { conditions }) };
+  return {
+    annotations,
+    receipt: inStatus || annotations.includes(receiptAnnotation(controller)),
+    votes,
+    status: inStatus || votes.length > 0 ? status : undefined,
+  };
+}
+
 /** A finalizer on a shared reference is in no description, but the API server records who added it. */
-function holdOn(controller: ControllerDescription, source: Source, metadata: LiveMetadata): Hold | undefined {
+function holdOn(controller: ControllerDescription, source: Source, object: KubeObject): Hold | undefined {
+  const { metadata } = object;
   const primary = source === controller.primary;
   const written = (metadata.managedFields ?? []).filter(({ manager }) => manager === managerOf(controller.name));
   const finalizers = (metadata.finalizers ?? []).filter(
@@ -40,12 +81,12 @@ function holdOn(controller: ControllerDescription, source: Source, metadata: Liv
         readPath(fieldsV1, ["f:metadata", "f:finalizers", `v:${JSON.stringify(finalizer)}`]),
       ),
   );
-  const key = receiptAnnotation(controller.name);
-  const receipt = primary && metadata.annotations?.[key] !== undefined ? key : undefined;
-  return finalizers.length > 0 || receipt ? { source, metadata, finalizers, receipt } : undefined;
+  const marks = primary ? marksOn(object, controller.name) : NO_MARKS;
+  const held = finalizers.length > 0 || marks.annotations.length > 0 || marks.status;
+  return held ? { controller: controller.name, source, metadata, finalizers, ...marks } : undefined;
 }
 
-/** Every object in the `served` namespaces that bears a finalizer or the receipt of this controller. */
+/** Every object in the `served` namespaces that bears a finalizer, a receipt or a vote of this controller. */
 export async function findHolds(
   transport: Transport,
   controller: ControllerDescription,
@@ -55,24 +96,47 @@ export async function findHolds(
   for (const source of [controller.primary, ...controller.sources.filter(({ verbs }) => verbs.includes("patch"))]) {
     const watched = source === controller.primary ? candidatesOf(controller) : source;
     for (const namespace of namespacesOf(controller, source, served)) {
-      for (const metadata of await listMetadata(transport, selectionOf(watched, namespace))) {
-        if (!hasLabels(metadata.labels, source.labels) && !holds(controller, metadata)) continue;
-        const hold = holdOn(controller, source, metadata);
+      const selection = { ...selectionOf(watched, namespace), metadataOnly: source !== controller.primary };
+      await forEach(transport, selection, (object) => {
+        const { metadata } = object;
+        if (!hasLabels(metadata.labels, source.labels) && !holds(controller, metadata)) return;
+        const hold = holdOn(controller, source, object);
         if (hold && !found.has(metadata.uid)) found.set(metadata.uid, hold);
-      }
+      });
     }
   }
   return [...found.values()];
 }
 
-/** False if the object has changed since it was listed: it is left alone, so that nobody else's finalizer is lost. */
-export async function release(transport: Transport, { source, metadata, finalizers, receipt }: Hold): Promise<boolean> {
-  const { namespace, name, resourceVersion } = metadata;
+/**
+ * It is not `done` if the object has changed since it was listed: it is then left alone, so that nobody else's finalizer
+ * or condition is lost. A status that may not be written gives a `refusal`, and does not keep the finalizers in place.
+ */
+export async function release(transport: Transport, hold: Hold): Promise<{ done: boolean; refusal?: string }> {
+  const { controller, source, metadata, finalizers, annotations, status } = hold;
+  const target = {
+    verb: "patch",
+    resource: source.resource,
+    namespace: metadata.namespace,
+    name: metadata.name,
+  } as const;
+  let { resourceVersion } = metadata;
+  let refusal: string | undefined;
+  // The status goes first, since an object that is being deleted goes with its last finalizer.
+  if (status) {
+    const body = { metadata: { resourceVersion }, status };
+    const call: Call = { ...target, subresource: "status", manager: managerOf(controller), body };
+    const reply = await transport.call(call);
+    if (reply.code === 404 || reply.code === 409) return { done: false };
+    if ([400, 403, 422].includes(reply.code)) refusal = new ApiError(call, reply).message;
+    else ({ resourceVersion } = bodyOf<KubeObject>(call, reply).metadata);
+  }
+  if (finalizers.length === 0 && annotations.length === 0) return { done: true, refusal };
   const kept = metadata.finalizers?.filter((finalizer) => !finalizers.includes(finalizer));
-  const body = { metadata: { resourceVersion, finalizers: kept, annotations: receipt && { [receipt]: null } } };
-  const call: Call = { verb: "patch", resource: source.resource, namespace, name, body };
+  const removed = annotations.length > 0 ? Object.fromEntries(annotations.map((key) => [key, null])) : undefined;
+  const call: Call = { ...target, body: { metadata: { resourceVersion, finalizers: kept, annotations: removed } } };
   const reply = await transport.call(call);
-  if (reply.code === 404 || reply.code === 409) return false;
+  if (reply.code === 404 || reply.code === 409) return { done: false };
   bodyOf(call, reply);
-  return true;
+  return { done: true, refusal };
 }

@@ -1,8 +1,13 @@
 import * as kinds from "../../shared/kube/builtin-kinds.js";
-import { bodyOf } from "../../shared/kube/errors.js";
+import { ApiError, bodyOf } from "../../shared/kube/errors.js";
 import type { AnyKind } from "../../shared/kube/kind.js";
-import { objectKey, type LiveMetadata } from "../../shared/kube/object.js";
-import type { Call, Selection, Transport } from "../../shared/kube/transport.js";
+import { listPages } from "../../shared/kube/list.js";
+import { objectKey, type KubeObject, type LiveMetadata } from "../../shared/kube/object.js";
+import type { Call, Resource, Selection, Transport } from "../../shared/kube/transport.js";
+import { CHECK_INS } from "../../shared/protocol/check-in.js";
+import { namespacesOf } from "../../shared/protocol/permission.js";
+import { receiptAnnotation } from "../../shared/protocol/receipt.js";
+import { RECEIPTS, receiptSpecOf } from "../../shared/protocol/receipt-homes.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
 import { INSTALL } from "./names.js";
 import type { InstallRecord } from "./record.js";
@@ -20,23 +25,74 @@ const MAX_SWEEPS = 5;
 const BETWEEN_SWEEPS_MS = 1000;
 const ROLES = [kinds.ClusterRoleBinding, kinds.RoleBinding, kinds.ClusterRole, kinds.Role];
 
-function describeHold({ source, metadata, finalizers, receipt }: Hold): string {
-  const marks = [...finalizers.map((name) => `the finalizer ${name}`), ...(receipt ? ["the receipt"] : [])];
+function describeHold({ controller, source, metadata, finalizers, annotations, receipt, votes }: Hold): string {
+  const marks = [
+    ...finalizers.map((name) => `the finalizer ${name}`),
+    ...(receipt ? ["the receipt"] : []),
+    ...annotations.filter((key) => key !== receiptAnnotation(controller)).map((key) => `the annotation ${key}`),
+    ...votes.map((type) => `the condition ${type}`),
+  ];
   const ending = metadata.deletionTimestamp && finalizers.length > 0 ? " (being deleted: its clean-up is skipped)" : "";
   return `remove ${marks.join(" and ")} from ${source.kind} ${objectKey(metadata)}${ending}`;
+}
+
+/** What is left to remove from an object whose status may not be written. */
+function outsideStatus(hold: Hold): Hold | undefined {
+  const { controller, finalizers, annotations } = hold;
+  const rest = { ...hold, status: undefined, votes: [], receipt: annotations.includes(receiptAnnotation(controller)) };
+  return finalizers.length > 0 || annotations.length > 0 ? rest : undefined;
+}
+
+/** Deletes the functions' Receipt and CheckIn objects, and counts them. Another forwarder's may share the namespace. */
+async function removeRecords(transport: Transport, options: UninstallOptions): Promise<number> {
+  const { namespace, descriptions, served, dryRun, report } = options;
+  const controllers = descriptions.flatMap(({ controllers }) => controllers);
+  function isOwnReceipt(object: KubeObject): boolean {
+    const spec = receiptSpecOf(object);
+    const controller = controllers.find(({ name }) => name === spec?.controller);
+    const places = controller ? namespacesOf(controller, controller.primary, served) : [];
+    return places.some((place) => place === undefined || place === spec?.primary.namespace);
+  }
+  async function remove(kind: string, resource: Resource, isOwn: (object: KubeObject) => boolean): Promise<number> {
+    const names: string[] = [];
+    const selection = { resource, namespace };
+    const listed = await listPages(transport, selection, (object) => isOwn(object) && names.push(object.metadata.name));
+    // An account that may not list them could not have had a forwarder that kept any.
+    if ("failed" in listed && ![403, 404].includes(listed.failed.code))
+      throw new ApiError({ verb: "list", ...selection }, listed.failed);
+    for (const name of names) {
+      const call: Call = { verb: "delete", ...selection, name, dryRun };
+      const reply = await transport.call(call);
+      if (reply.code !== 404) bodyOf(call, reply);
+      report(`delete ${kind} ${objectKey({ namespace, name })}`);
+    }
+    return names.length;
+  }
+  const isOwnCheckIn = ({ metadata }: KubeObject): boolean => descriptions.some(({ name }) => name === metadata.name);
+  return (await remove("Receipt", RECEIPTS, isOwnReceipt)) + (await remove("CheckIn", CHECK_INS, isOwnCheckIn));
 }
 
 /** Sweeps until nothing is found, since a pass that was under way may have put a finalizer back. */
 async function releaseAll(transport: Transport, options: UninstallOptions): Promise<void> {
   const { descriptions, served, dryRun, report } = options;
+  const refused = new Set<string>();
   for (let sweep = 1; sweep <= MAX_SWEEPS; sweep++) {
     let found = 0;
     for (const controller of descriptions.flatMap(({ controllers }) => controllers)) {
-      for (const hold of await findHolds(transport, controller, served)) {
+      for (const whole of await findHolds(transport, controller, served)) {
+        const key = `${controller.name}/${whole.metadata.uid}`;
+        const hold = refused.has(key) ? outsideStatus(whole) : whole;
+        if (!hold) continue;
         found++;
-        if (dryRun || (await release(transport, hold))) report(describeHold(hold));
+        const { done, refusal } = dryRun ? { done: true, refusal: undefined } : await release(transport, hold);
+        const removed = refusal ? outsideStatus(hold) : hold;
+        if (done && removed) report(describeHold(removed));
+        if (!refusal) continue;
+        refused.add(key);
+        report(`leave the status of ${hold.source.kind} ${objectKey(hold.metadata)} as it is: ${refusal}`);
       }
     }
+    found += await removeRecords(transport, options);
     if (dryRun || found === 0) return;
     await pause(systemClock, BETWEEN_SWEEPS_MS);
   }
@@ -46,7 +102,7 @@ async function releaseAll(transport: Transport, options: UninstallOptions): Prom
 }
 
 /**
- * Removes an install, and the finalizers and receipts of its controllers. It deletes no CRD, namespace, primary, child
+ * Removes an install, and the finalizers, receipts and check-ins of its functions. It deletes no CRD, namespace, primary, child
  * or Secret of the user's. The ConfigMap goes last, so an interrupted run can be repeated.
  */
 export async function uninstall(transport: Transport, options: UninstallOptions): Promise<void> {

@@ -1,9 +1,12 @@
 import { ConfigMap, Secret } from "rouse";
 import { expect } from "vitest";
 import { uninstall } from "../../../infra/install/uninstall.js";
+import { CHECK_INS } from "../../../shared/protocol/check-in.js";
+import { RECEIPTS } from "../../../shared/protocol/receipt-homes.js";
 import { scenarios } from "../../support/scenarios.js";
 import { Widget } from "../core/resources.js";
-import { configMap, createWidget, widgetController, widgetReceipt } from "../core/widget.js";
+import { configMap, createWidget, poke, widgetController, widgetReceipt } from "../core/widget.js";
+import { recordCheckIn, refuseWrites } from "../operate/scope.js";
 
 const HELD = "example.test/in-use";
 const OTHERS = "example.test/someone-else";
@@ -23,7 +26,7 @@ const controller = widgetController({
 
 async function remove({ admin, namespace }, transport = admin, { description } = controller) {
   const lines = [];
-  const descriptions = [{ controllers: [description] }];
+  const descriptions = [{ name: "test", controllers: [description] }];
   await uninstall(transport, { namespace, descriptions, served: [namespace], report: (line) => lines.push(line) });
   return lines;
 }
@@ -44,6 +47,60 @@ scenarios("uninstall", { controllers: controller, deliveries: ["local"] }, (scen
     expect((await rouse.get(Widget, "w")).metadata.finalizers).toBeUndefined();
     expect(await widgetReceipt(rouse)).toBeUndefined();
     expect(await rouse.find(ConfigMap, "w")).toBeDefined();
+  });
+
+  const second = widgetController({ name: "second", owns: [], reconcile() {} });
+  scenario(
+    "removes a controller's receipts, votes and records, and leaves another's",
+    { controllers: [controller, second] },
+    async (rouse) => {
+      await createWidget(rouse);
+      await rouse.settle();
+      refuseWrites(rouse, "widgets");
+      await poke(rouse);
+      await rouse.settle();
+      await rouse.stop();
+      await recordCheckIn(rouse, controller, "test");
+      await rouse.patch(Widget, "w", { metadata: { annotations: { "receipt.rouse.dev/widget.conditions": "{}" } } });
+      const names = async (resource) => {
+        const { body } = await rouse.admin.call({ verb: "list", resource, namespace: rouse.namespace });
+        return body.items.map(({ metadata }) => metadata.name.split(".")[0]);
+      };
+      const marks = async () => {
+        const { metadata, status } = await rouse.get(Widget, "w");
+        return {
+          annotations: Object.keys(metadata.annotations).filter((key) => key.includes("rouse.dev")),
+          receipts: status.receipts && Object.keys(status.receipts),
+          conditions: status.conditions.map(({ type }) => type),
+          objects: [...(await names(RECEIPTS)), ...(await names(CHECK_INS))],
+        };
+      };
+      expect(await marks()).toMatchObject({
+        conditions: expect.arrayContaining(["widget.rouse.dev/Ready"]),
+        objects: ["second", "widget", "test"],
+      });
+
+      await remove(rouse);
+      expect(await marks()).toEqual({
+        annotations: [],
+        receipts: ["second"],
+        conditions: ["Ready", "Reconciled", "second.rouse.dev/Ready"],
+        objects: ["second"],
+      });
+      await remove(rouse, rouse.admin, second);
+      expect(await marks()).toEqual({ annotations: [], conditions: ["Ready", "Reconciled"], objects: [] });
+    },
+  );
+
+  scenario("releases the finalizer of a primary whose status may not be written, and says so", async (rouse) => {
+    await served(rouse);
+    const call = async (next) =>
+      next.subresource === "status" ? { code: 403, body: { message: "frozen" } } : rouse.admin.call(next);
+    expect(await remove(rouse, { call })).toEqual([
+      `remove the finalizer rouse.dev/widget from Widget ${rouse.namespace}/w`,
+      expect.stringMatching(/^leave the status of Widget .* as it is: .*frozen/),
+    ]);
+    expect((await rouse.get(Widget, "w")).metadata.finalizers).toBeUndefined();
   });
 
   const narrowed = widgetController({
