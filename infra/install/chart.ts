@@ -7,7 +7,11 @@ import type { Install, Values } from "./shape.js";
 import { toYaml } from "./yaml.js";
 
 const MARK = "# Written by rouse render, which overwrites it.\n";
-const SWITCHES: Record<string, string | undefined> = { namespace: "createNamespace", crds: "installCrds" };
+const SWITCHES: Record<string, string | undefined> = {
+  namespace: "createNamespace",
+  crds: "installCrds",
+  "own-crds": "installOwnCrds",
+};
 
 /** A chart's files by path. With its default values it yields exactly `installManifests(install, values)`. */
 export function chartFiles(install: Install, values: Values, version: string): Record<string, string> {
@@ -32,7 +36,7 @@ export function chartFiles(install: Install, values: Values, version: string): R
   const plain = (document: object): string => MARK + toYaml([document]).replace("---\n", "");
   return {
     "Chart.yaml": plain(chart),
-    "values.yaml": plain({ ...values, createNamespace: true, installCrds: true }),
+    "values.yaml": plain({ ...values, createNamespace: true, installCrds: true, installOwnCrds: true }),
     ...Object.fromEntries(templates),
   };
 }

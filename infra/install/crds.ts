@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import { bodyOf } from "../../shared/kube/errors.js";
+import { Namespace } from "../../shared/kube/builtin-kinds.js";
+import { ApiError, bodyOf } from "../../shared/kube/errors.js";
 import type { KubeObject } from "../../shared/kube/object.js";
-import type { Call, Resource, Transport } from "../../shared/kube/transport.js";
+import { succeeded, type Call, type Resource, type Transport } from "../../shared/kube/transport.js";
 import type { HostedFunction } from "../../shared/pass/hosted.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
+import type { Log } from "../../shared/runtime/log.js";
 import { crdFor, type CustomResourceDefinition } from "../../shared/schema/crd.js";
 import { OWN_CRDS } from "./own-crds.js";
 
@@ -19,8 +21,16 @@ export const NEVER_PRUNE = {
   "helm.sh/resource-policy": "keep",
 };
 
-/** The functions' CRDs, and then the two of Rouse's own. */
-export function crdsOf(functions: readonly Pick<HostedFunction, "resources">[]): CustomResourceDefinition[] {
+function neverPruned(crd: CustomResourceDefinition): CustomResourceDefinition {
+  const metadata = { ...crd.metadata, annotations: NEVER_PRUNE };
+  return { ...crd, metadata };
+}
+
+/** The CRDs of Receipt and CheckIn. */
+export const ownCrds = (): CustomResourceDefinition[] => OWN_CRDS.map(neverPruned);
+
+/** The CRDs of the resources that the functions define. */
+export function resourceCrdsOf(functions: readonly Pick<HostedFunction, "resources">[]): CustomResourceDefinition[] {
   const unique = new Map<string, CustomResourceDefinition>();
   for (const crd of functions.flatMap(({ resources }) => resources.map(crdFor))) {
     const { name } = crd.metadata;
@@ -29,7 +39,12 @@ export function crdsOf(functions: readonly Pick<HostedFunction, "resources">[]):
     unique.set(name, crd);
   }
   const sorted = [...unique.values()].sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
-  return [...sorted, ...OWN_CRDS].map((crd) => ({ ...crd, metadata: { ...crd.metadata, annotations: NEVER_PRUNE } }));
+  return sorted.map(neverPruned);
+}
+
+/** The functions' CRDs, and then the two of Rouse's own. */
+export function crdsOf(functions: readonly Pick<HostedFunction, "resources">[]): CustomResourceDefinition[] {
+  return [...resourceCrdsOf(functions), ...ownCrds()];
 }
 
 export async function untilServed(transport: Transport, resource: Resource): Promise<void> {
@@ -53,4 +68,38 @@ export async function installCrd(transport: Transport, crd: CustomResourceDefini
   const { group, names, versions } = crd.spec;
   await untilServed(transport, { group, version: versions[0].name, plural: names.plural });
   return "installed";
+}
+
+async function ensureNamespace(transport: Transport, name: string): Promise<boolean> {
+  const target = { resource: Namespace.resource, name };
+  if (succeeded(await transport.call({ verb: "get", ...target }))) return false;
+  const create: Call = { verb: "create", ...target, body: { metadata: { name } } };
+  const reply = await transport.call(create);
+  if (reply.code !== 409) bodyOf(create, reply);
+  return reply.code !== 409;
+}
+
+/**
+ * Installs Rouse's own CRDs, and creates `namespace` for their objects if it is given. Rouse works without them, so
+ * what the cluster refuses is logged and left out.
+ */
+export async function prepareRecords(transport: Transport, log: Log, namespace?: string): Promise<void> {
+  const goOn = (message: string, name: string) => (error: unknown) => {
+    if (!(error instanceof ApiError && [400, 403, 422].includes(error.code))) throw error;
+    log.warn(message, {
+      name,
+      error: error.message,
+      effect: "unless it is there, a refused receipt has no other home",
+    });
+  };
+  for (const crd of ownCrds()) {
+    const { name } = crd.metadata;
+    const outcome = await installCrd(transport, crd).catch(goOn("going on without installing a CRD", name));
+    if (outcome === "installed") log.debug("installed a CRD", { name });
+  }
+  if (!namespace) return;
+  const created = await ensureNamespace(transport, namespace).catch(
+    goOn("going on without creating a namespace", namespace),
+  );
+  if (created) log.info("created a namespace", { name: namespace });
 }

@@ -17,7 +17,7 @@ interface Mount {
   source: object;
 }
 
-function deliveryArguments({ delivery, descriptions, urlOf, allowInsecure }: Install): string[] {
+function deliveryArguments({ delivery, descriptions, urlOf, allowInsecure, checkInSeconds }: Install): string[] {
   if (delivery === "local") return ["run", `--functions=${descriptions.map(({ name }) => name).join()}`];
   return [
     "forward",
@@ -25,6 +25,7 @@ function deliveryArguments({ delivery, descriptions, urlOf, allowInsecure }: Ins
     ...descriptions.map(({ name }) => `--${delivery === "sqs" ? "queue" : "relay"}-url=${name}=${urlOf(name)}`),
     ...(delivery === "relay" ? [`--relay-key-file=${RELAY_KEY}/${INSTALL.relayKeyField}`] : []),
     ...(allowInsecure ? ["--allow-insecure"] : []),
+    ...(checkInSeconds === undefined ? [] : [`--check-in-seconds=${checkInSeconds}`]),
   ];
 }
 

@@ -1,4 +1,4 @@
-import { NEVER_PRUNE } from "./crds.js";
+import { NEVER_PRUNE, ownCrds } from "./crds.js";
 import { deploymentFor } from "./deployment.js";
 import { INSTALL, type DeliveryName } from "./names.js";
 import { electionGrant, grantsFor, rbacManifests, recordsGrant, type Identity } from "./rbac.js";
@@ -64,7 +64,7 @@ function accountsFor({ namespace, delivery, functionToken }: Install, values: Va
 export function installManifests(
   install: Install,
   values: Values,
-): Record<"namespace" | "crds" | "rbac" | "forwarder", readonly object[]> {
+): Record<"namespace" | "crds" | "own-crds" | "rbac" | "forwarder", readonly object[]> {
   const { namespace } = install;
   const labels = { "app.kubernetes.io/name": "rouse", [INSTALL.label]: namespace };
   const labelled = (manifest: Manifest): Manifest => ({ ...manifest, metadata: { ...manifest.metadata, labels } });
@@ -74,6 +74,7 @@ export function installManifests(
     // Any other namespace is the user's, and deleting what was rendered must not take it along.
     namespace: namespace === INSTALL.namespace ? [ownNamespace] : [],
     crds: install.crds,
+    "own-crds": install.ownCrds === false ? [] : ownCrds(),
     rbac: [...accountsFor(install, values), ...rbacFor(install)].map(labelled),
     forwarder: [
       { apiVersion: "v1", kind: "ConfigMap", metadata, data: recordData(install) },

@@ -12,7 +12,12 @@ export interface Manifest {
 /** All that is fixed when an install is rendered. */
 export interface Install extends InstallRecord {
   namespace: string;
+  /** Those of the functions' resources. */
   crds: readonly object[];
+  /** False to leave out the CRDs of Receipt and CheckIn, as when another install has brought them. */
+  ownCrds?: boolean;
+  /** For `sqs` and `relay`. Left out, the forwarder has its default. */
+  checkInSeconds?: number;
   /** A function's queue or relay URL. Not called for `local`. */
   urlOf(name: string): string;
   allowInsecure?: boolean;

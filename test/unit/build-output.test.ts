@@ -97,7 +97,11 @@ test("two functions may share a resource, but not differ on its schema", async (
   const [same, other] = await Promise.all(
     ["{}", "{ size: z.int() }"].map((shape) => crdsFor(controller("", "b").replace("object({})", `object(${shape})`))),
   );
-  expect(same.stdout.match(/^kind: CustomResourceDefinition/gm)).toHaveLength(1);
+  expect(same.stdout.match(/^kind: CustomResourceDefinition/gm)).toHaveLength(3);
+  expect(same.stdout.match(/^  name: \w+\.rouse\.dev$/gm)).toEqual([
+    "  name: checkins.rouse.dev",
+    "  name: receipts.rouse.dev",
+  ]);
   expect(other).toMatchObject({ code: 1, stderr: expect.stringContaining("things.test.rouse.dev is defined twice") });
 });
 

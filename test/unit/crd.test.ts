@@ -35,9 +35,9 @@ describe("crdFor", () => {
     });
   });
 
-  it("adds conditions and observedGeneration to a status, and requires none of its fields", () => {
+  it("adds conditions, observedGeneration and receipts to a status, and requires none of its fields", () => {
     const status = rootOf({ status: z.object({ url: z.string() }) }).properties?.status;
-    expect(Object.keys(status?.properties ?? {})).toEqual(["url", "conditions", "observedGeneration"]);
+    expect(Object.keys(status?.properties ?? {})).toEqual(["url", "conditions", "observedGeneration", "receipts"]);
     expect(status?.required).toBeUndefined();
     expect(rootOf({}).properties?.status?.properties?.conditions).toMatchObject({
       "x-kubernetes-list-map-keys": ["type"],

@@ -37,8 +37,19 @@ test("on sqs the forwarder's account does not get the function's role, and on th
   expect(subjectsByRole(rendered({ delivery: "relay" }))["rouse-system:rouse-function"]).toEqual(["rouse-forwarder"]);
 });
 
-test("an install for given namespaces in a namespace of the user's has nothing cluster-wide", () => {
-  const { all } = rendered({ namespace: "tools", served: ["a", "b"] });
+test("Rouse's own two CRDs come without the functions' too, and nothing prunes them", () => {
+  const crds = rendered({ crds: [] }).of("CustomResourceDefinition");
+  expect(crds.map(({ metadata }) => metadata.name)).toEqual(["checkins.rouse.dev", "receipts.rouse.dev"]);
+  for (const { metadata } of crds) expect(metadata.annotations["helm.sh/resource-policy"]).toBe("keep");
+});
+
+test("the time between check-ins is passed on only if it is given", () => {
+  expect(rendered({ delivery: "sqs", checkInSeconds: 0 }).container.args).toContain("--check-in-seconds=0");
+  expect(rendered({ delivery: "sqs" }).container.args.join()).not.toContain("check-in");
+});
+
+test("without CRDs, an install for given namespaces in a namespace of the user's has nothing cluster-wide", () => {
+  const { all } = rendered({ namespace: "tools", served: ["a", "b"], ownCrds: false });
   expect(new Set(all.map(({ metadata }) => metadata.namespace))).toEqual(new Set(["tools", "a", "b"]));
 });
 

@@ -11,7 +11,7 @@ async function printCrds(flags: { functions?: string[]; built?: string }): Promi
 export function addCrdsCommand(program: Command): void {
   const command = program
     .command("crds")
-    .description("print the functions' CRDs")
+    .description("print the functions' CRDs, and the two of Rouse's own")
     .addOption(functionsOption())
     .addOption(builtOption())
     .action(printCrds);

@@ -5,6 +5,7 @@ import type { Install } from "../../install/shape.js";
 import { deliveryOf, repeated, urlsFor, withDeliveryOptions, type DeliveryFlags } from "../delivery-options.js";
 import {
   builtOption,
+  checkInOption,
   clusterOption,
   functionsOption,
   namespacesOption,
@@ -23,6 +24,8 @@ interface RenderFlags extends DeliveryFlags {
   installNamespace: string;
   replicas: number;
   crds: boolean;
+  ownCrds: boolean;
+  checkInSeconds?: number;
   helm?: string;
   serviceAccountAnnotation?: Record<string, string>;
   imagePullSecret?: string[];
@@ -64,6 +67,8 @@ function checkFlags(flags: RenderFlags, delivery: DeliveryName): void {
     );
   }
   if (delivery !== "relay" && flags.allowInsecure) throw new UsageError("--allow-insecure needs --relay-url");
+  if (delivery === "local" && flags.checkInSeconds !== undefined)
+    throw new UsageError("--check-in-seconds needs --queue-url or --relay-url");
 }
 
 /** A URL that the forwarder would refuse is refused here, not in a crash loop. */
@@ -77,16 +82,19 @@ async function urlLookup(flags: RenderFlags, descriptions: FunctionDescription[]
   return urlOf;
 }
 
-async function render(flags: RenderFlags, command: Command): Promise<void> {
+async function render(given: RenderFlags, command: Command): Promise<void> {
+  // The default is not rendered, since an image of a release from before check-ins would refuse the flag.
+  const flags =
+    command.getOptionValueSource("checkInSeconds") === "default" ? { ...given, checkInSeconds: undefined } : given;
   const { checkClusterName } = await import("../../../shared/protocol/hint.js");
   const { loadFunctions } = await import("../../build/load.js");
-  const { crdsOf } = await import("../../install/crds.js");
+  const { resourceCrdsOf } = await import("../../install/crds.js");
   const { defaultValues, installManifests } = await import("../../install/install.js");
   const delivery = deliveryOf(flags);
   checkFlags(flags, delivery);
   const hosted = await loadFunctions(flags.functions?.toSorted(), flags.built);
   const descriptions = hosted.map(({ description }) => description);
-  const crds = flags.crds ? crdsOf(hosted) : [];
+  const crds = flags.crds ? resourceCrdsOf(hosted) : [];
   const install: Install = {
     namespace: flags.installNamespace,
     cluster: checkClusterName(flags.cluster),
@@ -94,6 +102,8 @@ async function render(flags: RenderFlags, command: Command): Promise<void> {
     delivery,
     descriptions,
     crds,
+    ownCrds: flags.ownCrds,
+    checkInSeconds: flags.checkInSeconds,
     urlOf: await urlLookup(flags, descriptions),
     allowInsecure: flags.allowInsecure,
     caConfigMap: flags.caConfigMap,
@@ -143,7 +153,9 @@ export function addRenderCommand(program: Command): void {
       (text, earlier?: string[]) => repeated(objectName(text), earlier),
     )
     .option("--ca-config-map <name>", "also trust the authorities in this ConfigMap's ca.crt", objectName)
-    .option("--no-crds", "leave the CRDs out, as when the cluster has the upstream project's")
+    .option("--no-crds", "leave the functions' CRDs out, as when the cluster has the upstream project's")
+    .option("--no-own-crds", "leave out the CRDs of Receipt and CheckIn, as when another install has brought them")
+    .addOption(checkInOption())
     .option("--helm <dir>", "write a chart here instead of printing")
     .option("--service-account-annotation <key=value>", "for the forwarder's account; may be repeated", annotation)
     .option("--aws-role-arn <arn>", "sqs: assume this role with the service account's token", word)

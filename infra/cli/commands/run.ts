@@ -43,11 +43,12 @@ async function run(flags: RunFlags): Promise<void> {
   const hosted = await loadFunctions(flags.functions, flags.built);
   const { connection } = await connectOrExplain(flags);
   if (flags.installCrds) {
-    const { crdsOf, installCrd } = await import("../../install/crds.js");
-    for (const crd of crdsOf(hosted)) {
+    const { installCrd, prepareRecords, resourceCrdsOf } = await import("../../install/crds.js");
+    for (const crd of resourceCrdsOf(hosted)) {
       const kept = (await installCrd(connection, crd).catch(explainForbidden)) === "kept";
       log.info(kept ? "kept a CRD that Rouse did not install" : "installed a CRD", { name: crd.metadata.name });
     }
+    await prepareRecords(connection, log, flags.installNamespace);
   }
   await preflight(
     connection,
@@ -74,7 +75,10 @@ export function addRunCommand(program: Command): void {
     .addOption(functionsOption())
     .addOption(builtOption())
     .addOption(namespacesOption())
-    .option("--install-crds", "install or update the CRDs, leaving alone any that Rouse did not install")
+    .option(
+      "--install-crds",
+      "install or update the CRDs, leaving alone any that Rouse did not install, and create the install's namespace",
+    )
     .option("--concurrency <n>", "passes at once, for each function", positiveInteger, 16)
     .addOption(clusterOption())
     .addOption(logLevelOption())

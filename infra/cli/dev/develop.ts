@@ -7,9 +7,13 @@ import type { Log } from "../../../shared/runtime/log.js";
 import { outliveStrayPromises, promptShutdownSignal } from "../../../shared/runtime/shutdown.js";
 import { messageOf } from "../../../shared/runtime/text.js";
 import { findFunctions, type FunctionSource } from "../../build/sources.js";
+import { prepareRecords } from "../../install/crds.js";
+import { INSTALL } from "../../install/names.js";
+import { recordsGrant } from "../../install/rbac.js";
 import { kubectlAdvice } from "../../sandbox/advice.js";
 import { startSandbox } from "../../sandbox/index.js";
 import { connectOrExplain } from "../connect.js";
+import { lacking } from "../preflight.js";
 import { createReloader, type Reloader } from "./reloader.js";
 import { sourceStamp } from "./saves.js";
 
@@ -56,8 +60,12 @@ export async function develop(options: DevOptions, log: Log): Promise<void> {
     const { connection } = await connectOrExplain(sandbox ? { kubeconfig: sandbox.kubeconfig } : options);
     if (sandbox) process.stdout.write(`\n${kubectlAdvice(sandbox, firstCommand(sources))}\n\n`);
     outliveStrayPromises(log);
+    // In a cluster that is not its own, it creates no namespace, and keeps Receipt objects only if the account may.
+    await prepareRecords(connection, log, sandbox && INSTALL.namespace);
+    const lacks = await lacking(connection, [recordsGrant("forwarder", INSTALL.namespace)]);
+    const installNamespace = lacks.length === 0 ? INSTALL.namespace : undefined;
     const onNewKinds = sandbox?.refreshGarbageCollector;
-    const reloader = createReloader({ connection, functions, namespaces, cluster, log, onNewKinds });
+    const reloader = createReloader({ connection, functions, namespaces, installNamespace, cluster, log, onNewKinds });
     try {
       await reloadOnSave(reloader, log, signal);
     } finally {

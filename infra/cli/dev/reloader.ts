@@ -7,13 +7,15 @@ import { checkControllerNames } from "../../build/controller-names.js";
 import { loadBundle } from "../../build/load.js";
 import { findFunctions } from "../../build/sources.js";
 import { startForwarder, type Forwarder } from "../../forwarder/forwarder.js";
-import { crdsOf, installCrd } from "../../install/crds.js";
+import { installCrd, resourceCrdsOf } from "../../install/crds.js";
 import { preflight } from "../preflight.js";
 
 export interface ReloaderOptions {
   connection: Connection;
   functions?: string[];
   namespaces?: string[];
+  /** Where Receipt objects are kept. Left out: there are none. */
+  installNamespace?: string;
   cluster: string;
   log: Log;
   /** Called after installing a CRD for the first time. */
@@ -44,7 +46,7 @@ function adviseOnRefusal(cause: unknown): never {
 }
 
 export function createReloader(options: ReloaderOptions): Reloader {
-  const { connection, namespaces, cluster, log } = options;
+  const { connection, namespaces, installNamespace, cluster, log } = options;
   const installed = new Set<string>();
   let running: Forwarder | undefined;
   let loaded: string | undefined;
@@ -62,7 +64,7 @@ export function createReloader(options: ReloaderOptions): Reloader {
       loaded = undefined; // If one CRD is refused, the others have to be put back with the old code.
 
       const known = installed.size;
-      for (const crd of crdsOf(hosted)) {
+      for (const crd of resourceCrdsOf(hosted)) {
         const { name } = crd.metadata;
         const outcome = await installCrd(connection, crd).catch(adviseOnRefusal);
         if (outcome === "kept") log.warn("kept a CRD that Rouse did not install", { name });
@@ -77,7 +79,7 @@ export function createReloader(options: ReloaderOptions): Reloader {
         description: fn.description,
         delivery: localDelivery(fn, { transport: connection, settings: process.env, log: showingThrows(log) }),
       }));
-      running = startForwarder({ cluster, namespaces, connection, functions, log });
+      running = startForwarder({ cluster, namespaces, installNamespace, connection, functions, log });
       loaded = code;
       const fields = { server: connection.server, functions: descriptions.map(({ name }) => name).join() };
       void running.synced.then(() => log.info(message, fields));
