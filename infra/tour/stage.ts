@@ -2,9 +2,11 @@ import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { openSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { silentLog } from "../../shared/runtime/log.js";
 import { loadFunctions } from "../build/load.js";
 import { packageRoot } from "../build/package-root.js";
-import { crdsOf, installCrd } from "../install/crds.js";
+import { installCrd, prepareRecords, resourceCrdsOf } from "../install/crds.js";
+import { INSTALL } from "../install/names.js";
 import { startSandbox, type Sandbox } from "../sandbox/index.js";
 import { startLocalSqs } from "../sandbox/local-sqs.js";
 import { TestClient } from "../testing/client.js";
@@ -31,7 +33,8 @@ export async function setStage(say: (line: string) => void): Promise<Stage> {
     loadFunctions(["amalthea"]),
   ]);
   const admin = connectAs(sandbox, sandbox.adminToken);
-  for (const crd of crdsOf(functions)) await installCrd(admin, crd);
+  for (const crd of resourceCrdsOf(functions)) await installCrd(admin, crd);
+  await prepareRecords(admin, silentLog, INSTALL.namespace);
   const queueUrl = await sqs.createQueue("rouse-amalthea");
   say(`A local SQS server is at ${sqs.endpoint}`);
 

@@ -2,8 +2,11 @@ import { readFileSync } from "node:fs";
 import { Pod, Service, StatefulSet } from "../../shared/kube/builtin-kinds.js";
 import type { Condition } from "../../shared/kube/conditions.js";
 import { defineKind } from "../../shared/kube/kind.js";
+import type { Call } from "../../shared/kube/transport.js";
+import { CHECK_INS, checkInSpecOf } from "../../shared/protocol/check-in.js";
 import { receiptOf } from "../../shared/protocol/receipt-homes.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
+import { INSTALL } from "../install/names.js";
 import { conditionOf } from "../testing/condition.js";
 import { eventually } from "../testing/eventually.js";
 import type { Stage } from "./stage.js";
@@ -39,8 +42,9 @@ export const STEPS: Step[] = [
       await client.create(Session, { metadata: { name: NAME }, spec });
       const session = await client.until(Session, NAME, (each) => receiptOf(each, "amalthea"));
       const set = await client.until(StatefulSet, NAME);
-      const kinds = new Set(receiptOf(session, "amalthea")?.inputs.map(({ kind }) => kind.split(".")[0]));
-      return `StatefulSet ${set.metadata.name} exists, and the pass left a receipt for ${[...kinds].join(", ")}`;
+      const receipt = receiptOf(session, "amalthea");
+      const kinds = new Set(receipt?.inputs.map(({ kind }) => kind.split(".")[0]));
+      return `StatefulSet ${set.metadata.name} exists, and the pass left a receipt in the session's ${receipt?.home} for ${[...kinds].join(", ")}`;
     },
   },
   {
@@ -85,6 +89,17 @@ export const STEPS: Step[] = [
       await client.delete(Service, NAME);
       const restored = await client.until(Service, NAME, ({ metadata }) => metadata.uid !== uid);
       return `the Service is back: uid ${uid.slice(0, 8)} became ${restored.metadata.uid.slice(0, 8)}`;
+    },
+  },
+  {
+    title: "Ask which code the function runs",
+    async run({ client }) {
+      const call: Call = { verb: "get", resource: CHECK_INS, namespace: INSTALL.namespace, name: "amalthea" };
+      const { epoch } = await eventually("the check-in", async () =>
+        checkInSpecOf((await client.admin.call(call)).body),
+      );
+      await client.until(Session, NAME, (each) => receiptOf(each, "amalthea")?.epoch === epoch);
+      return `it answered the forwarder's check-in with the epoch ${epoch}, which the session's receipt bears too`;
     },
   },
   {
