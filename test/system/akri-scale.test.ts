@@ -3,7 +3,7 @@ import { addNode, eventually, removeNode, startSandbox } from "rouse/testing";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import akri from "../../functions/akri/index.js";
 import { Configuration, Instance } from "../../functions/akri/resources.js";
-import { MAX_RECEIPT_BYTES, receiptAnnotation } from "../../shared/protocol/receipt.js";
+import { MAX_RECEIPT_BYTES } from "../../shared/protocol/receipt.js";
 import { agentOn, DEVICE } from "../cluster/akri/agent.js";
 import { agentsFor, brokerOn, brokerPods, configure, listing, running, SERVICES } from "../cluster/akri/fixtures.js";
 import { harnessFor } from "../support/scenarios.js";
@@ -63,7 +63,7 @@ test("an Instance shared by 500 nodes works within the receipt's limit", async (
     [Instance, DEVICE, "akri-instance"],
     [Configuration, "cam", "akri-configuration"],
   ]) {
-    const receipt = (await rouse.get(kind, name)).metadata.annotations[receiptAnnotation(controller)];
+    const receipt = (await rouse.get(kind, name)).status.receipts[controller];
     expect(receipt.length).toBeLessThan(MAX_RECEIPT_BYTES / 16);
   }
   expect(rouse.writes.filter(({ verb, resource }) => verb === "create" && resource.plural === "pods")).toHaveLength(

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Deployment } from "rouse";
+import { Deployment, Namespace } from "rouse";
 import { eventually } from "rouse/testing";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
@@ -33,6 +33,7 @@ test("rouse dev runs a new project in a sandbox, reloads on save and outlasts a 
     client.until(Deployment, "hello", ({ spec }) => spec.template.spec.containers[0].name === name);
   await client.create(Website, parse(readFileSync(join(entry, "..", "sample.yaml"), "utf8")));
   await untilContainer("web");
+  expect(await client.find(Namespace, "rouse-system")).toBeDefined();
 
   save(`${original}\nconst = ;`);
   expect((await dev.logged("not loaded; save again when it is fixed")).error).toMatch(/index\.ts:\d+: /);
@@ -66,7 +67,10 @@ test("rouse dev runs a new project in a sandbox, reloads on save and outlasts a 
   const types = await runCli(context, ["types", "example.com", "--kubeconfig", kubeconfig]);
   expect(types.stdout).toMatch(/note\?: string;[^]*export const Website = defineKind<WebsiteBody>/);
   const missing = await runCli(context, ["types", "gadgets", "--kubeconfig", kubeconfig]);
-  expect(missing).toMatchObject({ code: 1, stderr: expect.stringContaining("only websites.example.com") });
+  expect(missing).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("only checkins.rouse.dev, receipts.rouse.dev, websites.example.com"),
+  });
 
   const guest = startCli(context, ["dev", "--kubeconfig", kubeconfig, "-n", "kube-public"], { cwd });
   expect((await guest.logged("watching")).server).toBe(connection.server);

@@ -123,7 +123,8 @@ test("one deployment serves one cluster by sqs and another by relay, with object
       await client.set(`second-${name}`);
       await client.shows(`second-${name}`);
       expect((await client.get(ConfigMap, "same")).data.value).toBe(`héllo second-${name} ${name}`);
-      await client.until(Widget, "same", (widget) => receiptOf(widget, "widget").epoch === hosted[0].description.epoch);
+      const epoch = await hosted[0].epochOf({ GREETING: "héllo" });
+      await client.until(Widget, "same", (widget) => receiptOf(widget, "widget").epoch === epoch);
 
       const session = { ...sample.spec.session, image: `example.com/${name}:1` };
       await client.create(AmaltheaSession, { ...sample, spec: { ...sample.spec, session } });

@@ -1,12 +1,15 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { parse } from "yaml";
+import { parseAllDocuments } from "yaml";
+import { hostFunction } from "../../shared/pass/hosted.js";
+import { grantsFor } from "../../infra/install/rbac.js";
 import { freePort } from "../../infra/sandbox/ports.js";
 import { createAccount } from "../../infra/testing/cluster.js";
 import { eventually } from "../../infra/testing/eventually.js";
 import { kubeconfigFor, runCli, startCli, tempFolder } from "../support/cli.js";
 import { execute, greet, ownCluster, PROJECT, render } from "./install-cluster.js";
+import greeter from "./install-project/functions/greeter/index.js";
 
 const cluster = ownCluster();
 const CRD = "crd/greetings.install.rouse.dev";
@@ -42,9 +45,31 @@ test("a 403 gets one line with the cause and the fix", async (context) => {
   await expectOneLine(context, ["run", "--install-crds"], kubeconfig, /\(403\): .*customresourcedefinitions.*; ask/);
 });
 
+test.for([["run", "--install-crds"], ["dev"]])(
+  "rouse %s works for an account that may install only the function's CRD",
+  async (command, context) => {
+    const crds = { apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"] };
+    const rules = [{ ...crds, verbs: ["get", "create", "patch"], resourceNames: [CRD.slice("crd/".length)] }];
+    const grants = grantsFor(
+      [hostFunction("greeter", greeter, "").description],
+      ["forwarder", "function"],
+      ["default"],
+    );
+    const token = await createAccount(cluster.in("default"), command[0], [...grants, { namespace: undefined, rules }]);
+    const flags = ["--kubeconfig", kubeconfigFor(context, cluster.sandbox, token), "-n", "default"];
+    const rouse = startCli(context, [...command, ...flags], { cwd: PROJECT });
+    await rouse.logged("going on without installing a CRD");
+    await rouse.logged("watching");
+    await greet(cluster.in("default"), command[0], "you");
+    expect(await rouse.stop()).toMatchObject({ code: 0 });
+    expect(await runCli(context, ["uninstall", "--functions=greeter"], cluster.asAdmin)).toMatchObject({ code: 0 });
+    expect(await cluster.kubectl(["get", "crd,namespace", "-o", "name"])).not.toMatch(/receipts|rouse-system/);
+  },
+);
+
 test("a CRD that Rouse did not install is never overwritten, and is served as it is", async (context) => {
   await removeCrd();
-  const foreign = parse((await runCli(context, ["crds"], { cwd: PROJECT })).stdout);
+  const foreign = parseAllDocuments((await runCli(context, ["crds"], { cwd: PROJECT })).stdout)[0].toJS();
   foreign.metadata = { name: foreign.metadata.name };
   foreign.spec.versions[0].schema.openAPIV3Schema.description = "Another project's";
   await cluster.kubectl(["apply", "-f", "-"], JSON.stringify(foreign));
@@ -90,7 +115,10 @@ test("rouse sandbox prints a kubeconfig that rouse run works with, and Ctrl-C re
   await rouse.logged("installed a CRD");
   await rouse.logged("watching");
   const flags = [`--kubeconfig=${kubeconfig}`, `--cache-dir=${kubeconfig}-cache`];
-  expect(await execute(cluster.sandbox.kubectl, [...flags, "get", "nodes,crd"])).toMatch(/node-a +Ready[^]*greetings/);
+  expect(await execute(cluster.sandbox.kubectl, [...flags, "get", "nodes,crd"])).toMatch(
+    /node-a +Ready[^]*greetings[^]*receipts/,
+  );
+  expect(await execute(cluster.sandbox.kubectl, [...flags, "get", "namespaces"])).toContain("rouse-system");
   expect(await sandbox.stop("SIGINT")).toMatchObject({ code: 0 });
   expect(existsSync(kubeconfig)).toBe(false);
   expect(await rouse.stop()).toMatchObject({ code: 0 });

@@ -31,7 +31,13 @@ const objectsIn = (yaml) =>
 
 test.for([
   ["local", "--functions=greeter,amalthea", "--memory=1Gi", "--image-pull-secret=ecr", "--ca-config-map=ca"],
-  ["sqs", "--queue-url=https://sqs.example.test/{function}.fifo", "--function-token", "--function-user={{ no }}"],
+  [
+    "sqs",
+    "--queue-url=https://sqs.example.test/{function}.fifo",
+    "--function-token",
+    "--function-user={{ no }}",
+    "--no-crds",
+  ],
   ["relay", "--relay-url=https://example.test", "--namespace=a,b", "--service-account-annotation=a/b={{ .x }}: <&>"],
 ])("the chart for %s passes helm lint, and yields the objects that render prints", async ([name, ...rest], context) => {
   const flags = [`--delivery=${name}`, ...rest];
@@ -43,7 +49,12 @@ test.for([
 test("helm installs the chart with other values, and its uninstall keeps the CRD and the namespace", async (context) => {
   const { chart, helm } = await chartFor(context);
   const system = cluster.in("rouse-system");
-  expect(await helm("template", chart, "--set=installCrds=false")).not.toContain("CustomResourceDefinition");
+  const crdsWith = async (values) =>
+    Object.keys(objectsIn(await helm("template", chart, `--set=${values}`))).filter((key) => key.startsWith("Custom"));
+  expect(await crdsWith("installCrds=false")).toEqual(
+    ["checkins", "receipts"].map((name) => `CustomResourceDefinition//${name}.rouse.dev`),
+  );
+  expect(await crdsWith("installCrds=false,installOwnCrds=false")).toEqual([]);
   await helm("install", "rouse", chart, "--set=replicas=1,image=example.test/rouse:2");
   const { spec } = await system.until(Deployment, "rouse-forwarder", ({ status }) => status.readyReplicas === 1);
   expect(spec).toMatchObject({ replicas: 1, template: { spec: { containers: [{ image: "example.test/rouse:2" }] } } });

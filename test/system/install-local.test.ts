@@ -55,6 +55,7 @@ test("the rendered install does the job, survives its leader, and uninstalls wit
   expect(await system.find(ClusterRole, "rouse-system:rouse-function")).toBeUndefined();
   expect(await system.find(Lease, "rouse-forwarder")).toBeUndefined();
   expect((await user.get(Greeting, "a")).metadata.finalizers).toBeUndefined();
+  expect((await user.get(Greeting, "a")).status).toEqual({ ...before.status, receipts: undefined });
   expect((await user.get(ConfigMap, "a")).data.text).toBe("Ahoy, second");
   expect(await system.find(Secret, "rouse-settings")).toBeDefined();
   expect((await system.get(Namespace, "rouse-system")).status.phase).toBe("Active");

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import { join } from "node:path";
@@ -9,11 +9,14 @@ import { ConfigMap, Deployment, Namespace, Secret } from "rouse";
 import { expect, test } from "vitest";
 import { loadFunctions } from "../../infra/build/load.js";
 import { startLocalSqs } from "../../infra/sandbox/local-sqs.js";
+import { freePort } from "../../infra/sandbox/ports.js";
+import { eventually } from "../../infra/testing/eventually.js";
 import { formatRelayKey, newRelayKey } from "../../shared/delivery/relay/key.js";
 import { relayApp } from "../../shared/delivery/relay/receive.js";
 import { silentLog } from "../../shared/runtime/log.js";
-import { kubeconfigFor, startCli, tempFolder } from "../support/cli.js";
-import { buildImage, execute, greet, ownCluster, render, startPod } from "./install-cluster.js";
+import { kubeconfigFor, runCli, startCli, tempFolder } from "../support/cli.js";
+import { buildImage, execute, greet, ownCluster, PROJECT, render, startPod } from "./install-cluster.js";
+import { Greeting } from "./install-project/functions/greeter/index.js";
 
 const cluster = ownCluster();
 
@@ -115,3 +118,67 @@ test("on the relay, a private CA is trusted, and a key that is rotated in the Se
   await greet(user, "a", "new key");
   expect(await pod.stop()).toMatchObject({ code: 0, stderr: expect.not.stringContaining(key.secret) });
 });
+
+test.for(["sqs", "relay"])(
+  "on %s, new code needs nothing applied until it needs more, and then doctor's advice mends it",
+  async (delivery, context) => {
+    const name = `deploy-${delivery}`;
+    const cwd = tempFolder(context);
+    cpSync(PROJECT, cwd, { recursive: true });
+    const env = { KUBECONFIG: cluster.sandbox.kubeconfig, ROUSE_REGISTRY: "registry.json", NO_COLOR: "1" };
+    const rouse = (...args) => runCli(context, [...args, `--install-namespace=${name}`], { cwd, env });
+    const sqs = delivery === "sqs" && (await startLocalSqs());
+    if (sqs) context.onTestFinished(() => sqs.stop());
+    Object.assign(env, sqs.env);
+    const port = await freePort();
+    const route = sqs
+      ? `--queue-url=${await sqs.createQueue("greeter")}`
+      : `--relay-url=http://127.0.0.1:${port}/greeter`;
+    const flags = [route, "--check-in-seconds=2", ...(sqs ? ["--function-token"] : [])];
+    const { system, user } = await install(context, name, ...flags);
+    const { stdout: key } = await runCli(context, ["key", "new", name], { cwd, env });
+    await system.create(Secret, { metadata: { name: "rouse-relay-key" }, stringData: { key } });
+
+    let host;
+    async function deploy(from = "", to = "") {
+      const entry = join(cwd, "functions/greeter/index.ts");
+      writeFileSync(entry, readFileSync(entry, "utf8").replace(from, to));
+      await host?.stop();
+      if (sqs) {
+        const { data } = await system.until(Secret, "rouse-function-token", ({ data }) => data.token);
+        const KUBECONFIG = kubeconfigFor(context, cluster.sandbox, atob(data.token));
+        host = startCli(context, ["worker", route, `--cluster=${name}`], { cwd, env: { ...sqs.env, KUBECONFIG } });
+      } else host = startCli(context, ["serve", `--port=${port}`], { cwd, env });
+      await host.logged(sqs ? "polling" : "serving");
+    }
+    const says = (command, code, pattern) =>
+      eventually(
+        `rouse ${command} to say ${pattern}`,
+        async () => {
+          const result = await rouse(command);
+          expect(result, result.stdout + result.stderr).toMatchObject({ code, stdout: expect.stringMatching(pattern) });
+          return result.stdout;
+        },
+        120_000,
+      );
+
+    await deploy();
+    await startPod(context, cluster, name, { env: sqs.env });
+    await greet(user, "a", "you");
+    await deploy("${spec.to}`", "${spec.to}!`");
+    await eventually(
+      "the new code's work",
+      async () => (await user.get(Greeting, "a")).status.text === "Hello, you!",
+      120_000,
+    );
+    expect(await says("doctor", 0, /^ok +epoch/m)).not.toMatch(/^(warn|fail)/m);
+    await says("status", 0, /greeter answered a check-in/);
+
+    await deploy("owns: [ConfigMap]", 'owns: [ConfigMap], reads: [ConfigMap.in("default")]');
+    await says("status", 3, /the deployed code of greeter needs more than is installed/);
+    const [, advised] = /rouse render … \| kubectl (.*)/.exec(await says("doctor", 3, /^fail +contract/m));
+    const scope = [`--namespace=${user.namespace}`, `--cluster=${name}`, "--image=example.test/rouse:1"];
+    await cluster.kubectl(advised.split(" "), (await rouse("render", ...scope, ...flags)).stdout);
+    await says("doctor", 0, /^ok +contract/m);
+  },
+);

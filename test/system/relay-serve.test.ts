@@ -129,9 +129,11 @@ test("on Node 24 the relay goes through HTTPS_PROXY, whose password is never log
   const { rouse, url, forward, reconciled } = await setUp(context);
   const front = await tlsFront(context, url);
   const tunnels = [];
+  let refusing = true;
   const proxy = createPlainServer().on("connect", ({ url: target, headers }, socket) => {
     socket.on("error", () => {});
-    if (tunnels.push([target, headers["proxy-authorization"]]) === 1) return socket.end("HTTP/1.1 403 No\r\n\r\n");
+    tunnels.push([target, headers["proxy-authorization"]]);
+    if (refusing) return socket.end("HTTP/1.1 403 No\r\n\r\n");
     socket.write("HTTP/1.1 200 OK\r\n\r\n");
     socket.pipe(connect(new URL(front.url).port, "127.0.0.1").on("error", () => socket.destroy())).pipe(socket);
   });
@@ -149,9 +151,11 @@ test("on Node 24 the relay goes through HTTPS_PROXY, whose password is never log
   const node = await node24();
   const forwarder = forward("https://relay.localhost:1", env, node);
   await createWidget(rouse);
+  for (const message of ["a check-in failed", "pass not answered"])
+    expect((await forwarder.logged(message)).error).toContain("403");
+  refusing = false;
   await reconciled("one");
-  expect(tunnels[1]).toEqual(["relay.localhost:1", `Basic ${btoa("edge:hunter2")}`]);
-  expect((await forwarder.logged("pass not answered")).error).toContain("403");
+  expect(tunnels.at(-1)).toEqual(["relay.localhost:1", `Basic ${btoa("edge:hunter2")}`]);
   const mistyped = await forward("https://relay.localhost:1", { ...env, https_proxy: `${address}x` }, node).exited;
   expect(mistyped).toMatchObject({ code: 1, stderr: expect.stringContaining("HTTPS_PROXY") });
   expect(forwarder.stderr + mistyped.stderr).not.toContain("hunter2");

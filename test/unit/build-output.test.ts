@@ -98,7 +98,7 @@ test("two functions may share a resource, but not differ on its schema", async (
     ["{}", "{ size: z.int() }"].map((shape) => crdsFor(controller("", "b").replace("object({})", `object(${shape})`))),
   );
   expect(same.stdout.match(/^kind: CustomResourceDefinition/gm)).toHaveLength(3);
-  expect(same.stdout.match(/^  name: \w+\.rouse\.dev$/gm)).toEqual([
+  expect(same.stdout.match(/^ {2}name: \w+\.rouse\.dev$/gm)).toEqual([
     "  name: checkins.rouse.dev",
     "  name: receipts.rouse.dev",
   ]);
