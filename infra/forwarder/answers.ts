@@ -11,7 +11,7 @@ import {
 import type { Claims } from "./verdict.js";
 
 /** All that is kept of a receipt. */
-export interface Answer extends Claims, Pick<StoredReceipt, "id" | "over" | "wake"> {
+export interface Answer extends Claims, Pick<StoredReceipt, "id" | "over" | "peeks" | "wake"> {
   home: Home;
   failed: boolean;
   /** On the forwarder's clock. */
@@ -27,10 +27,10 @@ export interface Arrival {
 
 /** A delay, counted from arrival, does not depend on the function's clock. Only an old receipt has to trust that. */
 export function answerOf(receipt: StoredReceipt, { now, resyncMs, old }: Arrival): Answer {
-  const { v, self, epoch, inputs, id, over, wake, home } = receipt;
+  const { v, self, epoch, inputs, id, over, peeks, wake, home } = receipt;
   const due = now + Math.min(receipt.wakeAt - receipt.at, resyncMs);
   const wakeAt = old ? Math.min(receipt.wakeAt, due) : due;
-  return { v, self, epoch, inputs, id, over, wake, home, wakeAt, failed: receipt.failures > 0 };
+  return { v, self, epoch, inputs, id, over, peeks, wake, home, wakeAt, failed: receipt.failures > 0 };
 }
 
 /** Changes whenever the text in either home on the primary does. */

@@ -239,7 +239,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
       id,
       cause,
       copy: typeof copy === "string" ? JSON.parse(copy) : copy,
-      inputs: this.#answer?.inputs ?? [],
+      inputs: [...(this.#answer?.inputs ?? []), ...(this.#answer?.peeks ?? [])],
       hasReceiptObject: this.#inObject !== undefined,
     };
     around.deliver(this, sending).then(

@@ -6,8 +6,8 @@ import { objectKey, type KubeObject, type LiveMetadata } from "../../shared/kube
 import type { Call, Resource, Selection, Transport } from "../../shared/kube/transport.js";
 import { CHECK_INS } from "../../shared/protocol/check-in.js";
 import { namespacesOf } from "../../shared/protocol/permission.js";
-import { receiptAnnotation } from "../../shared/protocol/receipt.js";
 import { RECEIPTS, receiptSpecOf } from "../../shared/protocol/receipt-homes.js";
+import { receiptAnnotation } from "../../shared/protocol/receipt.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
 import { INSTALL } from "./names.js";
 import type { InstallRecord } from "./record.js";

@@ -9,6 +9,7 @@ import { fingerprint, type Version } from "../protocol/fingerprint.js";
 import { versionFor } from "../protocol/hint.js";
 import { managerOf } from "../protocol/identity.js";
 import { reaches, refusalOf, sameResource, type Place } from "../protocol/permission.js";
+import type { InputName } from "../protocol/receipt.js";
 import type { ConditionDraft } from "./conditions.js";
 import type { PassHost, PassInput } from "./decision.js";
 import type { EventDraft } from "./events.js";
@@ -47,6 +48,10 @@ export class Attempt {
   /** Of the receipt that it will leave. */
   readonly version: Version;
   prefetched: PrefetchedReads;
+  /** False once the controller has had any result, or anything was written. Until then, no read can need to follow another. */
+  beginning = true;
+  /** The peeks that were made while `beginning`. */
+  readonly peeks: InputName[] = [];
   /** The children in the forwarder's view. */
   known: KnownChildren | undefined;
   /** Settles once the primary is known to have been current at some time during this attempt. */
@@ -103,6 +108,7 @@ export class Attempt {
   /** Notes a write to the primary that was guarded by its version, and so confirmed it. */
   wrotePrimary(result: KubeObject | undefined): void {
     this.primary = result;
+    this.beginning = false;
     this.#confirmed ??= Promise.resolve();
   }
 

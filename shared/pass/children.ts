@@ -98,8 +98,9 @@ export async function applyChild(
   const shown = attempt.children.has(targetKey(target));
   attempt.kept.add(targetKey(target));
 
-  const guard = options.preserve?.length ? undefined : guardFromView(attempt, target, options);
-  if (guard) {
+  const guard = guardFromView(attempt, target, options);
+  // What is to be preserved must be read, unless there is no child to preserve it from.
+  if (guard && (guard === ABSENT || !options.preserve?.length)) {
     const body = bodyFor(attempt, target, manifest, options);
     // If the manifest is the one last applied, only a read can tell whether someone has changed the child since.
     const changed = guard.applied !== manifestDigest(body);

@@ -37,7 +37,10 @@ export function createContext(
     const promise = closed
       ? Promise.reject(misuse("ctx was used after the pass ended: await every call"))
       : operation();
-    const forget = (): void => void running.delete(promise);
+    const forget = (): void => {
+      running.delete(promise);
+      attempt.beginning = false;
+    };
     running.add(promise);
     promise.then(forget, forget);
     return promise;

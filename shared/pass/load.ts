@@ -51,8 +51,8 @@ export async function load(frame: Frame, { briefing, first, prefetchUntil }: Loa
   // No pass follows the last one to mend what it missed, so `finalize` reads everything live.
   if (primary.metadata.deletionTimestamp) return { primary, fromWatch, receiptObject };
   // A hint on `sqs` may have had no room to name the inputs.
-  if (prefetcher && !briefing?.inputs)
-    await prefetcher.fetch(receiptOf(primary, controller.name, receiptObject)?.inputs ?? []);
+  const last = prefetcher && !briefing?.inputs ? receiptOf(primary, controller.name, receiptObject) : undefined;
+  if (last) await prefetcher?.fetch([...last.inputs, ...(last.peeks ?? [])]);
   const prefetched = prefetcher?.results.length ? prefetcher.results : undefined;
   return { primary, fromWatch, receiptObject, prefetched, children: first ? briefing?.children : undefined };
 }

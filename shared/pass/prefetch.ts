@@ -61,7 +61,7 @@ export class Prefetcher {
 
   #callFor(input: InputName): Call | undefined {
     const { controller, hint } = this.frame;
-    const source = controller.sources.find(({ id, tracked }) => tracked && id === input.kind);
+    const source = controller.sources.find(({ id }) => id === input.kind);
     if (!source) return undefined;
     const namespace = input.namespace || undefined;
     let call: Call & { verb: "get" | "list" };
@@ -92,8 +92,13 @@ export class PrefetchedReads {
       const listed = readPath(reply.body, ["items"]);
       const items = Array.isArray(listed) ? listed.filter(isKubeObject) : [];
       this.#lists.set(listKey(call), items);
-      for (const body of items) this.#objects.set(getKey(call.resource, body.metadata), { code: 200, body });
+      this.refresh(call.resource, items);
     }
+  }
+
+  /** Keeps the members of a list for later reads by name. */
+  refresh(resource: Resource, items: readonly KubeObject[]): void {
+    for (const body of items) this.#objects.set(getKey(resource, body.metadata), { code: 200, body });
   }
 
   has(resource: Resource, place: { namespace?: string; name: string }): boolean {

@@ -7,6 +7,7 @@ import { formatFieldSelector, formatSelector, hasLabels } from "../kube/selector
 import { apiVersionOf, succeeded, type Call, type Selection } from "../kube/transport.js";
 import type { Source } from "../protocol/description.js";
 import { selectionOf } from "../protocol/permission.js";
+import type { InputName } from "../protocol/receipt.js";
 import { checkJsonBounds } from "../runtime/json-bounds.js";
 import type { Attempt, Target } from "./attempt.js";
 import { authorCopy } from "./author-copy.js";
@@ -48,8 +49,8 @@ async function fetchList(
     if ("failed" in result && result.failed.code !== 404)
       throw new ApiError({ verb: "list", ...selection }, result.failed);
   }
-  // A later `get` must not go back to an older version than this list showed.
-  for (const { metadata } of items) attempt.prefetched.take(source.resource, metadata);
+  // A later `get` of one of these needs no call, and must not go back to an older version.
+  if (!prefetched && attempt.version === 2) attempt.prefetched.refresh(source.resource, items);
   return items
     .map((item) => ({ ...item, ...typeOf(source) }))
     .sort((a, b) => (objectKey(a.metadata) < objectKey(b.metadata) ? -1 : 1));
@@ -83,6 +84,12 @@ export async function listTracked(
   return items;
 }
 
+/** Notes a peek for the next pass to prefetch, and tells whether a prefetched result will do for it. */
+function mayPeekAhead(attempt: Attempt, name: InputName): boolean {
+  if (attempt.beginning) attempt.peeks.push(name);
+  return attempt.beginning;
+}
+
 function within(kind: AnyKind, source: Source, { metadata }: KubeObject): boolean {
   const { name = metadata.name, labels } = kind.narrowing;
   return name === metadata.name && hasLabels(metadata.labels, labels) && hasLabels(metadata.labels, source.labels);
@@ -96,7 +103,10 @@ export async function getObject(
   { namespace }: InNamespace = {},
 ): Promise<KubeObject | undefined> {
   const target = { ...resolve(attempt, kind, use, { namespace, name: name ?? "" }), name };
-  const object = await (use === "get" ? getTracked : fetchObject)(attempt, target);
+  const input = { kind: target.source.id, namespace: target.namespace ?? "", name };
+  const object = await (use === "get"
+    ? getTracked(attempt, target)
+    : fetchObject(attempt, target, mayPeekAhead(attempt, input)));
   return object && within(kind, target.source, object) ? authorCopy(object, kind) : undefined;
 }
 
@@ -107,10 +117,11 @@ export async function listObjects(
   options: PeekOptions = {},
 ): Promise<KubeObject[]> {
   const { source, namespace } = resolve(attempt, kind, use, { namespace: options.namespace });
+  const input = { kind: source.id, namespace: namespace ?? "", selector: selectorOf(options) };
   const items =
     use === "list"
       ? await listTracked(attempt, source, namespace, { labels: options.labels, selector: options.selector })
-      : await fetchList(attempt, source, namespace, options);
+      : await fetchList(attempt, source, namespace, options, !options.fields && mayPeekAhead(attempt, input));
   return items.filter((item) => within(kind, source, item)).map((item) => authorCopy(item, kind));
 }
 

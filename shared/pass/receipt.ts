@@ -68,6 +68,8 @@ export async function buildReceipt(
 ): Promise<Receipt> {
   const { controller, input, version } = attempt;
   const { inputs, whole } = await boundedInputs(attempt);
+  const peeked = attempt.peeks.map((name) => ({ ...name, fingerprint: UNSURE }));
+  const peeksFit = inputBytes([...inputs, ...peeked]) <= MAX_INPUT_BYTES;
   const failures = failure ? failuresOf(input.primary, controller.name, input.receiptObject) + 1 : 0;
   return {
     v: version,
@@ -81,5 +83,6 @@ export async function buildReceipt(
     ...nextWake(attempt, failure, failures),
     failures,
     error: failure?.message,
+    peeks: version === 2 && peeked.length > 0 && peeksFit ? attempt.peeks : undefined,
   };
 }

@@ -2,6 +2,7 @@ import * as z from "zod/mini";
 import type { LogFields } from "../runtime/log.js";
 import { invalidPaths } from "../runtime/schema-errors.js";
 import type { Version } from "./fingerprint.js";
+import { storedNameSchema } from "./receipt.js";
 
 export const MAX_HINT_BYTES = 4096;
 
@@ -28,9 +29,7 @@ const hintSchema = z.object({
   /** The primary has a Receipt object there. */
   receiptObject: z.optional(z.boolean()),
   /** On `sqs`: what the last pass read, as in a receipt but without the fingerprints. */
-  inputs: z.optional(
-    z.array(z.tuple([z.string(), z.string(), z.union([z.string(), z.object({ selector: z.string() })])])),
-  ),
+  inputs: z.optional(z.array(storedNameSchema)),
   /** On `sqs`: by source id, the `namespace/name` of each child in the view. `namespace/` is left out for the primary's. */
   children: z.optional(z.record(z.string(), z.array(z.string()))),
 });

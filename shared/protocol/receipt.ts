@@ -35,6 +35,8 @@ export interface Receipt {
   error?: string;
   /** The ids of the receipts in other homes that this pass saw, and that this one supersedes. */
   over?: string[];
+  /** What the pass began by peeking at. The next may prefetch it, and a change to it wakes nothing. */
+  peeks?: InputName[];
 }
 
 const short = z.string().check(z.maxLength(64));
@@ -43,6 +45,27 @@ const time = z.string().check(
   z.refine((text) => !Number.isNaN(Date.parse(text))),
 );
 const count = z.int().check(z.nonnegative());
+
+/** An `InputName` as it is stored and sent. */
+export const storedNameSchema = z.tuple([
+  z.string(),
+  z.string(),
+  z.union([z.string(), z.object({ selector: z.string() })]),
+]);
+
+type StoredName = z.infer<typeof storedNameSchema>;
+
+export const storedName = (input: InputName): StoredName => [
+  input.kind,
+  input.namespace,
+  "name" in input ? input.name : { selector: input.selector },
+];
+
+export const nameFrom = ([kind, namespace, target]: StoredName): InputName => ({
+  kind,
+  namespace,
+  ...(typeof target === "string" ? { name: target } : target),
+});
 
 const storedSchema = z.object({
   v: z.literal([1, 2]),
@@ -63,6 +86,7 @@ const storedSchema = z.object({
   failures: count,
   error: z.optional(z.string()),
   over: z.optional(z.array(short).check(z.maxLength(8))),
+  peeks: z.optional(z.array(storedNameSchema)),
 });
 
 type Stored = z.infer<typeof storedSchema>;
@@ -89,6 +113,7 @@ export function formatReceipt({ v, ...receipt }: Receipt): string {
     v,
     ...receipt,
     inputs: storedInputs(receipt.inputs),
+    peeks: receipt.peeks?.map(storedName),
     at: new Date(receipt.at).toISOString(),
     wakeAt: new Date(receipt.wakeAt).toISOString(),
     error: receipt.error?.slice(0, MAX_ERROR_LENGTH),
@@ -107,7 +132,13 @@ export function parseReceipt(text: string | undefined, uid: string): Receipt | u
       parseSelector(target.selector);
       return { kind, namespace, selector: target.selector, fingerprint: fingerprint ?? "" };
     });
-    return { ...stored, inputs, at: Date.parse(stored.at), wakeAt: Date.parse(stored.wakeAt) };
+    return {
+      ...stored,
+      inputs,
+      peeks: stored.peeks?.map(nameFrom),
+      at: Date.parse(stored.at),
+      wakeAt: Date.parse(stored.wakeAt),
+    };
   } catch {
     return undefined;
   }

@@ -2,6 +2,7 @@
 import { objectKey } from "../../kube/object.js";
 import type { Briefing } from "../../protocol/briefing.js";
 import { MAX_HINT_BYTES, type Hint } from "../../protocol/hint.js";
+import { nameFrom, storedName } from "../../protocol/receipt.js";
 
 const mapValues = <From, To>(record: Record<string, From>, map: (value: From) => To): Record<string, To> =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value)]));
@@ -13,11 +14,7 @@ export function messageFor(hint: Hint, { children: known, inputs: read }: Briefi
   // The inputs include the list of each kind's children, which stands in for their names if those do not fit.
   const inputs: Hint["inputs"] = read
     ?.filter((input) => !("name" in input && keys[input.kind]?.has(objectKey(input))))
-    .map(({ kind, namespace, ...target }) => [
-      kind,
-      namespace,
-      "name" in target ? target.name : { selector: target.selector },
-    ]);
+    .map(storedName);
   for (const names of [{ children, inputs }, { inputs }, { children }]) {
     const message = JSON.stringify({ ...hint, ...names });
     if (Buffer.byteLength(message) <= MAX_HINT_BYTES) return message;
@@ -29,10 +26,6 @@ export function briefingIn({ namespace: own, children, inputs }: Hint): Briefing
   return {
     children:
       children && mapValues(children, (names) => names.map((name) => ({ key: objectKey({ namespace: own, name }) }))),
-    inputs: inputs?.map(([kind, namespace, target]) => ({
-      kind,
-      namespace,
-      ...(typeof target === "string" ? { name: target } : target),
-    })),
+    inputs: inputs?.map(nameFrom),
   };
 }

@@ -86,6 +86,36 @@ for (const delivery of ALL_DELIVERIES) {
       expect(rouse.hints).toHaveLength(2);
     });
 
+    const peeksInOrder = widgetController({
+      peeks: [Secret],
+      async reconcile(_, ctx) {
+        await Promise.all([ctx.peek(Secret, "first"), ctx.peek(ConfigMap)]);
+        await ctx.get(ConfigMap, "listed");
+        await ctx.peek(Secret, "first");
+        await ctx.peek(Secret, "last");
+      },
+    });
+
+    scenario(
+      "prefetches the peeks that it began with, and makes later ones live and in order",
+      { controllers: peeksInOrder },
+      async (rouse) => {
+        await rouse.create(ConfigMap, configMap("listed"));
+        await createWidget(rouse);
+        await rouse.settle();
+        expect(rouse.calls.filter(({ name }) => name === "listed")).toEqual([]);
+        const trips = countTrips(rouse);
+        forget(rouse);
+        await poke(rouse);
+        await rouse.settle();
+        expect(callsOn(rouse.calls, Secret).map(({ name }) => name)).toEqual(["first", "first", "last"]);
+        expect(trips.count).toBe(4);
+        await rouse.create(Secret, { metadata: { name: "first" } });
+        await rouse.settle();
+        expect(rouse.hints).toHaveLength(1);
+      },
+    );
+
     const readsRef = widgetController({
       reads: [Secret.named("allowed")],
       reconcile: async ({ spec }, ctx) => void (await ctx.get(ConfigMap, spec.ref)),
