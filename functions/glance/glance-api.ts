@@ -16,7 +16,7 @@ import { GlanceAPI } from "./resources.js";
 import { endpointServiceFor, headlessServiceFor, readRoutes, urlsOf } from "./services.js";
 import { API_FINALIZER, topologyReference } from "./topology.js";
 import { accept, judgeApi } from "./validation.js";
-import { applyWorkload } from "./workload.js";
+import { applyWorkload, readWorkload } from "./workload.js";
 
 export const glanceApiController = defineController({
   name: "glanceapi",
@@ -31,12 +31,13 @@ export const glanceApiController = defineController({
   async reconcile(api, ctx) {
     if (!accept(ctx, judgeApi(api))) return syncReferences(ctx, topologyReference);
     const name = api.spec.topologyRef?.name;
-    const [topology, credentials, certificates, snippets, routes] = await Promise.all([
+    const [topology, credentials, certificates, snippets, routes, found] = await Promise.all([
       holdReference(ctx, topologyReference, api, name),
       readCredentials(ctx, api),
       readCertificates(ctx, api),
       readSnippets(ctx, api),
       readRoutes(ctx, api),
+      readWorkload(ctx, api),
     ]);
     if (credentials instanceof Unmet) return credentials.report(ctx);
     ctx.condition("InputReady", true, "Ready");
@@ -49,7 +50,7 @@ export const glanceApiController = defineController({
 
     const services = [headlessServiceFor(api), ...routes.map((route) => endpointServiceFor(api, route))];
     const [{ statefulSet, hash }] = await Promise.all([
-      applyWorkload(ctx, api, { files, credentials, certificates, topology: topology?.spec }),
+      applyWorkload(ctx, api, { files, credentials, certificates, found, topology: topology?.spec }),
       ...[...services, ...cacheJobsFor(api)].map((child) => ctx.apply(child)),
     ]);
     await Promise.all([StatefulSet, Service, CronJob].map((kind) => ctx.prune(kind)));

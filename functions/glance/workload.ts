@@ -16,18 +16,18 @@ interface Inputs {
   credentials: Credentials;
   certificates: unknown;
   topology: Placement | undefined;
+  found: Awaited<ReturnType<typeof readWorkload>>;
 }
+
+export const readWorkload = (ctx: Pick<Writer, "get">, api: GlanceAPI) =>
+  Promise.all([ctx.get(StatefulSet, workloadOf(api)), ctx.get(Secret, configSecretName(api))]);
 
 /** Writes the config Secret, then the StatefulSet, whose `CONFIG_HASH` rolls the pods when an input in use changes. */
 export async function applyWorkload(
   ctx: Writer,
   api: GlanceAPI,
-  { files, certificates, topology, credentials }: Inputs,
+  { files, certificates, topology, credentials, found: [live, stored] }: Inputs,
 ) {
-  const [live, stored] = await Promise.all([
-    ctx.get(StatefulSet, workloadOf(api)),
-    ctx.get(Secret, configSecretName(api)),
-  ]);
   const config = stored ?? (await ctx.apply(configSecretFor(api, files)));
   const hash = digestUnder(config, [files, certificates]);
   const workload = statefulSetFor(api, topology, hash);

@@ -30,18 +30,53 @@ const MAX_ROUNDS = 5;
 
 type Claim = ReturnType<SharedReference<AnyKind, AnyKind>["claim"]>;
 
-async function readClaims<User extends AnyKind, Child extends AnyKind>(
-  ctx: Pick<Holder<User | Child>, "peek">,
-  reference: SharedReference<AnyKind, User, Child>,
-): Promise<Claim[]> {
-  // In this order: a name passes from the spec to the child, so reading the child first could miss it in both.
-  const users = await ctx.peek(reference.users);
+type Reader<Kinds extends AnyKind> = Pick<Holder<Kinds>, "peek">;
+
+/** The finalizers that differ from what the users claim. With `together`, the three lists are not read in order. */
+async function changesDue<Shared extends AnyKind, User extends AnyKind, Child extends AnyKind>(
+  ctx: Reader<Shared | User | Child>,
+  reference: SharedReference<Shared, User, Child>,
+  together: boolean,
+): Promise<{ object: KubeObject; finalizers: string[] }[]> {
   const { children: kind } = reference;
-  const children = kind ? await ctx.peek(kind, { labels: kind.narrowing.labels }) : [];
+  const readObjects = (): Promise<KubeObject[]> => ctx.peek(reference.kind);
+  const readUsers = () => ctx.peek(reference.users);
+  const readChildren = async () => (kind ? ctx.peek(kind, { labels: kind.narrowing.labels }) : []);
+  // The order matters to a removal. A finalizer is added after its claim is stored, so the claim behind each one seen is
+  // seen too. And a name passes from the spec to the child, so reading the child first could miss it in both.
+  async function readInOrder() {
+    const objects = await readObjects();
+    return objects.length > 0 ? ([objects, await readUsers(), await readChildren()] as const) : undefined;
+  }
+  const [objects = [], users = [], children = []] =
+    (await (together ? Promise.all([readObjects(), readUsers(), readChildren()]) : readInOrder())) ?? [];
+
   const childrenOf = (user: KubeObject) => children.filter((child) => isControlledBy(child, user));
-  return users
+  const claims = users
     .filter(({ metadata }) => !metadata.deletionTimestamp && metadata.finalizers?.includes(reference.userFinalizer))
     .map((user) => reference.claim(user, childrenOf(user)));
+  const changes = objects
+    .map((object) => ({ object, finalizers: finalizersDue(object, claims, reference.prefix) }))
+    .filter(({ object, finalizers }) => finalizers.join() !== (object.metadata.finalizers ?? []).join());
+  const removes = changes.some(({ object, finalizers }) =>
+    object.metadata.finalizers?.some((each) => !finalizers.includes(each)),
+  );
+  return together && removes ? changesDue(ctx, reference, false) : changes;
+}
+
+async function sync<Shared extends AnyKind, User extends AnyKind, Child extends AnyKind>(
+  ctx: Holder<Shared | User | Child>,
+  reference: SharedReference<Shared, User, Child>,
+  together: boolean,
+): Promise<void> {
+  for (let round = 0; round < MAX_ROUNDS; round++) {
+    const changes = await changesDue(ctx, reference, together);
+    if (changes.length === 0) return;
+    // A write subscribes to its object. The next pass has nothing to write, and so drops that.
+    ctx.again();
+    await Promise.all(changes.map(({ object, finalizers }) => ctx.patch(object, { metadata: { finalizers } })));
+  }
+  throw new ReconcileError(`the finalizers on ${reference.kind.kind} objects keep changing`, { reason: "Contended" });
 }
 
 function finalizersDue({ metadata }: KubeObject, claims: Claim[], prefix: string): string[] {
@@ -65,19 +100,7 @@ export async function syncReferences<Shared extends AnyKind, User extends AnyKin
   ctx: NoInfer<Holder<Shared | User | Child>>,
   reference: SharedReference<Shared, User, Child>,
 ): Promise<void> {
-  for (let round = 0; round < MAX_ROUNDS; round++) {
-    // In this order: a finalizer is added after its claim is stored, so the claim behind each one seen is seen too.
-    const objects: KubeObject[] = await ctx.peek(reference.kind);
-    const claims = objects.length > 0 ? await readClaims(ctx, reference) : [];
-    const changes = objects
-      .map((object) => ({ object, finalizers: finalizersDue(object, claims, reference.prefix) }))
-      .filter(({ object, finalizers }) => finalizers.join() !== (object.metadata.finalizers ?? []).join());
-    if (changes.length === 0) return;
-    // A write subscribes to its object. The next pass has nothing to write, and so drops that.
-    ctx.again();
-    await Promise.all(changes.map(({ object, finalizers }) => ctx.patch(object, { metadata: { finalizers } })));
-  }
-  throw new ReconcileError(`the finalizers on ${reference.kind.kind} objects keep changing`, { reason: "Contended" });
+  await sync(ctx, reference, false);
 }
 
 /**
@@ -91,7 +114,8 @@ export async function holdReference<Shared extends AnyKind, User extends AnyKind
   user: NoInfer<Live<User>>,
   name: string | undefined,
 ): Promise<Live<Shared> | undefined> {
-  await syncReferences(ctx, reference);
+  // With a reference there is most likely an object, so all three lists will be needed.
+  await sync(ctx, reference, Boolean(name));
   const object = name ? await ctx.get(reference.kind, name) : undefined;
   if (object?.metadata.finalizers?.includes(reference.prefix + reference.claim(user, []).suffix)) return object;
   if (object && !object.metadata.deletionTimestamp) ctx.again(); // It appeared since the list.
