@@ -7,7 +7,7 @@ import type { Attempt, Target } from "./attempt.js";
 import { applyCall } from "./child-guards.js";
 import { heldFields, keeperOf, takenOverFields } from "./ownership.js";
 import { fetchObject, getTracked } from "./reads.js";
-import { manifestDigest, type Body } from "./unchanged.js";
+import { manifestDigest, withoutPaths, type Body } from "./unchanged.js";
 
 function apartFromStatus({ metadata, ...content }: KubeObject): object {
   return {
@@ -91,8 +91,9 @@ export async function applyToBusyChild(
   if (!succeeded(reply)) throw attempt.refused(call, reply.code === 422 ? { ...reply, code: 409 } : reply);
 
   const leftOut = [...preserve.map(parsePath), ...(keepsOwner ? [["metadata", "ownerReferences"]] : [])];
-  const rest = leftOut.reduce<unknown>((result, path) => withPath(result, path, undefined), body) as Body; // Only optional parts went.
-  const applied = await attempt.write(applyCall(attempt, target, rest, { uid }, manifestDigest(body)));
+  const applied = await attempt.write(
+    applyCall(attempt, target, withoutPaths(body, leftOut), { uid }, manifestDigest(body)),
+  );
   attempt.wrote(target, applied);
   // The loss of the reference has been folded into the receipt with this write, so only a wake-up would mend it.
   if (keepsOwner && !isControlledBy(applied, input.primary)) attempt.wakeAt = input.now;

@@ -108,6 +108,12 @@ export async function applyChild(
     if (applied) return authorCopy(applied);
   }
 
+  // The digest of a new child is of the manifest's own values at the preserved paths, which the server may have filled out.
+  const isAsCreated = (live: KubeObject): boolean =>
+    attempt.version === 2 &&
+    Boolean(options.preserve?.length) &&
+    provablyUnchanged(bodyFor(attempt, target, manifest, options), live, attempt.manager, options.preserve);
+
   let live = await lastRead(attempt, target);
   for (let conflicts = 0, takenOver = false; ;) {
     if (live && !isOurs(attempt, live, options.adopt)) throw notOurs(live, target.source.labels);
@@ -118,7 +124,8 @@ export async function applyChild(
       live ? preserving(manifest, live, options.preserve ?? []) : manifest,
       options,
     );
-    if (live && !takenOver && provablyUnchanged(body, live, attempt.manager)) return authorCopy(live);
+    if (live && !takenOver && (provablyUnchanged(body, live, attempt.manager) || isAsCreated(live)))
+      return authorCopy(live);
     if (live && !takenOver && !isControlledBy(live, attempt.input.primary)) await beforeAdopting(attempt, options);
     const forced =
       live && conflicts >= GUARDED_TRIES && (await applyToBusyChild(attempt, target, body, live, options.preserve));

@@ -1,6 +1,7 @@
 import type { KubeObject } from "../kube/object.js";
 import { digest } from "../protocol/fingerprint.js";
 import { APPLIED_ANNOTATION } from "../protocol/identity.js";
+import { parsePath, withPath, type Segment } from "../runtime/json-path.js";
 import { canonicalJson, isRecord } from "../runtime/json.js";
 import { heldFields } from "./ownership.js";
 
@@ -12,6 +13,10 @@ export const isSecret = (body: Pick<Body, "apiVersion" | "kind">): boolean =>
 /** A Secret's values stay out, as an annotation is shown in places where its data is not. */
 export function manifestDigest(body: Body): string {
   return digest(canonicalJson(isSecret(body) ? { ...body, data: Object.keys(body.data ?? {}).sort() } : body));
+}
+
+export function withoutPaths(body: Body, paths: readonly Segment[][]): Body {
+  return paths.reduce<unknown>((result, path) => withPath(result, path, undefined), body) as Body; // Only optional parts go.
 }
 
 function isEmpty(value: unknown): boolean {
@@ -59,11 +64,18 @@ function isManaged(desired: unknown, live: unknown, fields: unknown): boolean {
 }
 
 /**
- * Applying `body` changes nothing if it is what was last applied, and Rouse still manages every field in it. Values
+ * Applying a body changes nothing if it is what was last applied, and Rouse still manages every field in it. Values
  * cannot simply be compared: the server rewrites some ("1000m" to "1"), and a dropped field looks like a default.
+ * Paths in `preserve` are not looked at, as the apply would give them their live values.
  */
-export function provablyUnchanged(body: Body, live: KubeObject, manager: string): boolean {
-  if (live.metadata.annotations?.[APPLIED_ANNOTATION] !== manifestDigest(body)) return false;
+export function provablyUnchanged(
+  whole: Body,
+  live: KubeObject,
+  manager: string,
+  preserve: readonly string[] = [],
+): boolean {
+  if (live.metadata.annotations?.[APPLIED_ANNOTATION] !== manifestDigest(whole)) return false;
+  const body = withoutPaths(whole, preserve.map(parsePath));
   if (isSecret(body) && !isSubset(body.data, "data" in live ? live.data : undefined)) return false;
   const { apiVersion: _version, kind: _kind, metadata, ...content } = body;
   const { name: _name, namespace: _namespace, ...managedMetadata } = metadata;

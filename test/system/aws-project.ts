@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { unzipSync } from "fflate";
 import { condaEnvironment } from "../../infra/sandbox/index.js";
+import { Widget } from "./resources.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -22,7 +23,6 @@ export function run(program, args, options) {
 
 const WIDGET = `
 import { ConfigMap, defineController, z } from "rouse";
-import { Widget } from "./resources.js";
 
 export default defineController({
   name: "widget",

@@ -188,6 +188,24 @@ async function knownChild(rouse, name) {
   };
 }
 
+const preserves = widgetController({
+  reconcile: async (_, ctx) =>
+    void (await ctx.apply(configMap("w", { kept: "first", fixed: "ours" }), { preserve: ["data.kept"] })),
+});
+
+scenarios("a child with a preserved path", { controllers: preserves }, (scenario) => {
+  scenario("is created unread, is not written for a change at that path, and is mended elsewhere", async (rouse) => {
+    await createWidget(rouse);
+    await rouse.settle();
+    await rouse.patch(ConfigMap, "w", { data: { kept: "theirs" } });
+    await rouse.settle();
+    expect(summaryOf(callsOn(rouse.calls, ConfigMap))).toEqual(["apply configmaps", "get configmaps"]);
+    await rouse.patch(ConfigMap, "w", { data: { fixed: "theirs" } });
+    await rouse.settle();
+    expect((await rouse.get(ConfigMap, "w")).data).toEqual({ kept: "theirs", fixed: "ours" });
+  });
+});
+
 scenarios("a pass from an outdated briefing", { controllers: mirror }, (scenario) => {
   const IRREVERSIBLE = {
     delete: async (ctx) => ctx.delete(await ctx.get(ConfigMap, "other")),
