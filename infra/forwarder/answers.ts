@@ -26,8 +26,20 @@ export interface Arrival {
 }
 
 /** A delay, counted from arrival, does not depend on the function's clock. Only an old receipt has to trust that. */
-export function answerOf(receipt: StoredReceipt, { now, resyncMs, old }: Arrival): Answer {
-  const { v, self, epoch, inputs, id, over, peeks, wake, home } = receipt;
+export function answerOf(
+  receipt: StoredReceipt,
+  { now, resyncMs, old }: Arrival,
+  held: readonly (string | undefined)[] = [],
+): Answer {
+  // A string that the forwarder holds already is shared, since each copy would be kept for as long as the primary.
+  const shared = (text: string): string => held.find((each) => each === text) ?? text;
+  const { v, id, over, peeks, wake, home } = receipt;
+  const [self, epoch] = [shared(receipt.self), shared(receipt.epoch)];
+  const inputs = receipt.inputs.map((input) => {
+    const { kind, fingerprint } = input;
+    const namespace = shared(input.namespace);
+    return "name" in input ? { kind, namespace, name: shared(input.name), fingerprint } : input;
+  });
   const due = now + Math.min(receipt.wakeAt - receipt.at, resyncMs);
   const wakeAt = old ? Math.min(receipt.wakeAt, due) : due;
   return { v, self, epoch, inputs, id, over, peeks, wake, home, wakeAt, failed: receipt.failures > 0 };
@@ -36,7 +48,7 @@ export function answerOf(receipt: StoredReceipt, { now, resyncMs, old }: Arrival
 /** Changes whenever the text in either home on the primary does. */
 export function stampOf(primary: KubeObject, controller: string): string {
   const texts = (["annotation", "status"] as const).map((home) => receiptText(primary, controller, home));
-  return texts.map((text) => (text ? digest(text) : "")).join();
+  return texts.flatMap((text) => (text ? digest(text) : [])).join();
 }
 
 /** The receipt that counts among those on the primary, and whether it was not among those of the `earlier` stamp. */

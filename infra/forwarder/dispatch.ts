@@ -19,7 +19,7 @@ export class Lane {
   readonly #routine = new Set<Sender>();
   /** Those whose hint failed or is overdue, for a reason that may be the delivery's. */
   readonly #stalled = new Set<Sender>();
-  /** Those that another hint's answer may still revive, and those that it has. It does so once, as it may mean nothing. */
+  /** An answer to another hint revives each stalled one only once, because it may be stalled for a reason of its own. */
   readonly #hopeful = new Set<Sender>();
   readonly #revived = new Set<Sender>();
   /** Those whose hint holds a place. A sender has two while the place of its last hint is being given up. */

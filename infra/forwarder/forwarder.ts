@@ -10,6 +10,7 @@ import { canonicalJson } from "../../shared/runtime/json.js";
 import type { Log } from "../../shared/runtime/log.js";
 import { CheckInObjects } from "./check-in-objects.js";
 import { CheckIns } from "./check-in.js";
+import { Copies } from "./copies.js";
 import { Lane } from "./dispatch.js";
 import { ReceiptObjects } from "./receipt-objects.js";
 import type { Counters, Runtime } from "./runtime.js";
@@ -61,7 +62,8 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
   const tuning = { ...DEFAULT_TUNING, ...options.tuning };
   const cluster = checkClusterName(options.cluster);
   const { signal } = stopping;
-  const runtime: Runtime = { cluster, connection, clock, random, log, tuning, counters, signal, copies: { bytes: 0 } };
+  const copies = new Copies(tuning.copyBytes);
+  const runtime: Runtime = { cluster, connection, clock, random, log, tuning, counters, signal, copies };
   const feeds = new Feeds(runtime);
   const views = new Map<string, KindView>();
   const trackers: Tracker[] = [];

@@ -2,6 +2,7 @@ import type { Connection } from "../../shared/kube/transport.js";
 import type { Cause } from "../../shared/protocol/hint.js";
 import type { Clock } from "../../shared/runtime/clock.js";
 import type { Log } from "../../shared/runtime/log.js";
+import type { Copies } from "./copies.js";
 import type { Tuning } from "./tuning.js";
 
 /** `rate`: too many passes over one primary. `stubborn`: a disagreement that passes do not mend. */
@@ -24,8 +25,7 @@ export interface Runtime {
   tuning: Tuning;
   signal: AbortSignal;
   counters: Counters;
-  /** The size of the primaries that are kept for hints which have not been sent yet. */
-  copies: { bytes: number };
+  copies: Copies;
 }
 
 export function newHintId(random: () => number): string {

@@ -5,56 +5,21 @@
 //      └────────── a new receipt, in any of the last three states             └── stalled <─────────┘
 import { ReceiptNotStored } from "../../shared/delivery/delivery.js";
 import type { KubeObject } from "../../shared/kube/object.js";
-import type { ControllerDescription } from "../../shared/protocol/description.js";
-import { fingerprint, UNSURE, type Version } from "../../shared/protocol/fingerprint.js";
+import { fingerprint, UNSURE } from "../../shared/protocol/fingerprint.js";
 import type { Cause } from "../../shared/protocol/hint.js";
 import { newest } from "../../shared/protocol/receipt-homes.js";
 import type { InputName } from "../../shared/protocol/receipt.js";
 import { backoff } from "../../shared/runtime/clock.js";
-import { toJson } from "../../shared/runtime/json.js";
 import type { LogFields } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
-import type { Alarms, Timed } from "./alarms.js";
+import type { Timed } from "./alarms.js";
 import { answerOf, receiptOn, stampOf, type Answer } from "./answers.js";
-import type { CheckIns } from "./check-in.js";
-import type { Lane, Sender } from "./dispatch.js";
+import type { Sender } from "./dispatch.js";
 import { Guards } from "./guards.js";
-import { newHintId, type Runtime } from "./runtime.js";
+import { newHintId } from "./runtime.js";
+import type { Identity, Sending, Surroundings } from "./surroundings.js";
 import { disagreementOf, type Disagreement, type Viewed } from "./verdict.js";
 import type { Reader } from "./view.js";
-
-export interface Identity {
-  namespace: string | undefined;
-  name: string;
-  uid: string;
-}
-
-/** A hint that is to go out. */
-export interface Sending {
-  id: string;
-  cause: Cause;
-  /** The primary as the watch showed it, if the pass may start from that. */
-  copy: KubeObject | undefined;
-  /** What the last pass read. */
-  inputs: readonly InputName[];
-  hasReceiptObject: boolean;
-}
-
-/** What a schedule needs of the rest of the forwarder. */
-export interface Surroundings {
-  readonly runtime: Pick<Runtime, "clock" | "random" | "log" | "tuning" | "counters" | "signal" | "copies">;
-  readonly controller: ControllerDescription;
-  /** False until all of the controller's kinds have synced. */
-  readonly active: boolean;
-  readonly lane: Pick<Lane, "enter" | "leave" | "stall" | "unstall" | "worked" | "delivery">;
-  readonly alarms: Pick<Alarms, "move">;
-  readonly checkIns: Pick<CheckIns, "expected" | "accepts" | "ask" | "isAwaiting" | "suspect">;
-  inputOf(primary: Identity, input: InputName, version: Version): string | null | undefined;
-  /** The lists that hold a primary's children. */
-  childListsOf(primary: Identity): InputName[];
-  resubscribe(reader: Reader, old: readonly InputName[], next: readonly InputName[]): void;
-  deliver(primary: Identity, sending: Sending): Promise<void>;
-}
 
 /** A hint, with its resends, that no new receipt has answered yet. */
 interface Outstanding {
@@ -95,19 +60,19 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   readonly name: string;
   readonly uid: string;
   readonly #around: Surroundings;
-  readonly #guards = new Guards();
+  /** Made with the first hint, as most primaries need none for hours after a start. */
+  #madeGuards: Guards | undefined;
   #state = RESTING;
   #self = "";
   #selfV1 = "";
   #generation: number | undefined;
+  #deleting = false;
   #stamp: string | undefined;
   #onPrimary: Answer | undefined;
   #inObject: Answer | undefined;
   #settleUntil = 0;
   /** Set while receipts come back under an epoch that is not expected. `asked` is the check-in that may explain it. */
   #foreign: { count: number; retryAt: number; asked: number; expected: string } | undefined;
-  /** The object of the watch event that is being handled, or its JSON while a hint waits. */
-  #copy: KubeObject | string | undefined;
   #alarm = Infinity;
 
   constructor(
@@ -145,7 +110,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     // Deletion raises the generation too.
     if (generation !== this.#generation) {
       this.#generation = generation;
-      this.#guards.forgive();
+      this.#madeGuards?.forgive();
       if (outstanding) Object.assign(outstanding, { sends: 0, failures: 0, changed: "spec" });
     } else if (outstanding && this.#self !== before) outstanding.changed ??= "other";
 
@@ -153,9 +118,10 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     if (stamp !== this.#stamp) {
       const { receipt, fresh } = receiptOn(object, controller.name, this.#stamp);
       const arrival = { now: runtime.clock.now(), resyncMs: controller.resyncMs, old: !before || !fresh };
+      const shared = [this.#self, this.#around.checkIns.expected, this.name, this.namespace];
       const known = receipt?.id === this.#onPrimary?.id;
-      this.#stamp = stamp;
-      this.#setAnswers(known ? this.#onPrimary : receipt && answerOf(receipt, arrival), this.#inObject);
+      this.#stamp = stamp === receipt?.id ? receipt.id : stamp;
+      this.#setAnswers(known ? this.#onPrimary : receipt && answerOf(receipt, arrival, shared), this.#inObject);
       // The pass expected another status than was stored with its receipt. It has noticed, and is writing a second one.
       const mistaken =
         fresh?.home === "status" &&
@@ -166,10 +132,11 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     }
     this.#selfV1 = this.#onPrimary?.v === 1 ? fingerprint(controller.primary, object, 1) : "";
 
-    this.#dropCopy();
-    if (!deletionTimestamp) this.#copy = object;
-    this.evaluate();
-    this.#keepCopy();
+    this.#deleting = deletionTimestamp !== undefined;
+    runtime.copies.offer(this, object, () => {
+      this.evaluate();
+      return this.#mayStartFromCopy;
+    });
   }
 
   /** The watch shows its Receipt object, or that this has gone. */
@@ -177,7 +144,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     if (answer?.id === this.#inObject?.id) return;
     this.#setAnswers(this.#onPrimary, answer);
     if (answer) this.#answered();
-    this.#dropCopy();
+    this.#around.runtime.copies.drop(this);
     this.evaluate();
   }
 
@@ -196,7 +163,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
 
   drop(): void {
     this.#setAnswers(undefined, undefined);
-    this.#dropCopy();
+    this.#around.runtime.copies.drop(this);
     this.#alarm = this.#around.alarms.move(this, this.#alarm, Infinity);
     this.#rest();
   }
@@ -228,8 +195,8 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     const id = newHintId(around.runtime.random);
     const { since = clock.now(), sends = 0, failures = 0, follower } = earlier ?? {};
     const hint: Outstanding = { id, since, sends: sends + 1, failures, release, follower };
-    const copy = this.#mayStartFromCopy ? this.#copy : undefined;
-    this.#dropCopy();
+    const copy = this.#mayStartFromCopy ? around.runtime.copies.get(this) : undefined;
+    this.#around.runtime.copies.drop(this);
     this.#state = { name: "sending", hint };
     around.lane.unstall(this);
 
@@ -238,7 +205,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     const sending: Sending = {
       id,
       cause,
-      copy: typeof copy === "string" ? JSON.parse(copy) : copy,
+      copy,
       inputs: [...(this.#answer?.inputs ?? []), ...(this.#answer?.peeks ?? [])],
       hasReceiptObject: this.#inObject !== undefined,
     };
@@ -260,6 +227,10 @@ export class Schedule implements Identity, Reader, Sender, Timed {
         this.evaluate();
       },
     );
+  }
+
+  get #guards(): Guards {
+    return (this.#madeGuards ??= new Guards());
   }
 
   get #outstanding(): Outstanding | undefined {
@@ -367,7 +338,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     if (!disagreement) {
       this.#settleUntil = 0;
       this.#foreign = undefined;
-      this.#guards.forgive();
+      this.#madeGuards?.forgive();
     }
     const wakeAt = answer?.wakeAt ?? Infinity;
     const wake = wakeAt <= now ? answer?.wake : undefined;
@@ -392,25 +363,8 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   get #mayStartFromCopy(): boolean {
     const state = this.#state;
     if (state.name !== "due" || (state.cause !== "new" && state.cause !== "self")) return false;
-    if (this.#inObject || this.#around.lane.delivery.namesOnly) return false;
+    if (this.#deleting || this.#inObject || this.#around.lane.delivery.namesOnly) return false;
     return !this.#onPrimary?.failed && this.#onPrimary?.self !== UNSURE;
-  }
-
-  /** Keeps the object of the event just handled until its hint is sent, as far as the budget allows. */
-  #keepCopy(): void {
-    const { copies, tuning } = this.#around.runtime;
-    const object = this.#copy;
-    this.#copy = undefined;
-    if (!object || !this.#mayStartFromCopy || copies.bytes >= tuning.copyBytes) return;
-    const text = toJson(object);
-    if (copies.bytes + text.length > tuning.copyBytes) return;
-    copies.bytes += text.length;
-    this.#copy = text;
-  }
-
-  #dropCopy(): void {
-    if (typeof this.#copy === "string") this.#around.runtime.copies.bytes -= this.#copy.length;
-    this.#copy = undefined;
   }
 
   #fields(): LogFields {

@@ -11,7 +11,8 @@ import type { CheckIns } from "./check-in.js";
 import type { Lane } from "./dispatch.js";
 import type { Ledger, ReceiptObjects } from "./receipt-objects.js";
 import type { Runtime } from "./runtime.js";
-import { Schedule, type Identity, type Sending, type Surroundings } from "./schedule.js";
+import { Schedule } from "./schedule.js";
+import type { Identity, Sending, Surroundings } from "./surroundings.js";
 import type { KindView, Reader } from "./view.js";
 import type { Subscriber } from "./watch.js";
 

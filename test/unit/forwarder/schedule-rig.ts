@@ -1,5 +1,6 @@
 import { Alarms } from "../../../infra/forwarder/alarms.js";
 import { answerOf } from "../../../infra/forwarder/answers.js";
+import { Copies } from "../../../infra/forwarder/copies.js";
 import { Lane } from "../../../infra/forwarder/dispatch.js";
 import { Schedule } from "../../../infra/forwarder/schedule.js";
 import { DEFAULT_TUNING } from "../../../infra/forwarder/tuning.js";
@@ -23,7 +24,13 @@ export function scheduleRig({ capacity = 4, namesOnly = false, tuning = {} } = {
   const [sent, readers, view] = [[], new Map(), new Map()];
   const counters = { hints: {}, postponed: { rate: 0, stubborn: 0 }, failedSends: 0 };
   const runtime = {
-    ...{ clock, random: () => 0, log: silentLog, counters, copies: { bytes: 0 } },
+    ...{
+      clock,
+      random: () => 0,
+      log: silentLog,
+      counters,
+      copies: new Copies(tuning.copyBytes ?? DEFAULT_TUNING.copyBytes),
+    },
     tuning: { ...DEFAULT_TUNING, ...tuning },
     signal: new AbortController().signal,
   };
