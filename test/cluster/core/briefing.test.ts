@@ -193,7 +193,7 @@ const preserves = widgetController({
     void (await ctx.apply(configMap("w", { kept: "first", fixed: "ours" }), { preserve: ["data.kept"] })),
 });
 
-scenarios("a child with a preserved path", { controllers: preserves }, (scenario) => {
+scenarios("a child with a preserved path", { controllers: preserves, deliveries: ["local"] }, (scenario) => {
   scenario("is created unread, is not written for a change at that path, and is mended elsewhere", async (rouse) => {
     await createWidget(rouse);
     await rouse.settle();
@@ -206,7 +206,8 @@ scenarios("a child with a preserved path", { controllers: preserves }, (scenario
   });
 });
 
-scenarios("a pass from an outdated briefing", { controllers: mirror }, (scenario) => {
+// The tests run these passes themselves, or look at the copy from the watch, which `sqs` does not carry.
+scenarios("a pass from an outdated briefing", { controllers: mirror, deliveries: ["local"] }, (scenario) => {
   const IRREVERSIBLE = {
     delete: async (ctx) => ctx.delete(await ctx.get(ConfigMap, "other")),
     adoption: (ctx) => ctx.apply(configMap("other", { value: "taken" }), { adopt: () => true, retain: true }),
