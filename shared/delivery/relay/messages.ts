@@ -8,6 +8,7 @@ import { receiptSpecSchema } from "../../protocol/receipt-homes.js";
 import { MAX_RECEIPT_BYTES } from "../../protocol/receipt.js";
 import { isRecord } from "../../runtime/json.js";
 import { invalidPaths } from "../../runtime/schema-errors.js";
+import { MAX_ROUNDS } from "./wire.js";
 
 const MAX_EVENTS = 32;
 const LONGEST_PASS_MS = 15 * 60_000;
@@ -160,3 +161,7 @@ export function checkReply([reply]: unknown[]): RelayReply {
 export function checkCall(json: unknown): Call {
   return checked(callSchema, json, "call");
 }
+
+export const TOO_LONG = overLimit(
+  `the pass needs more than the relay's ${MAX_ROUNDS} rounds. Make independent calls together, with Promise.all`,
+);

@@ -1,5 +1,5 @@
 import { Hono, type Context } from "hono";
-import type { PassHost } from "../../pass/decision.js";
+import type { Settings } from "../../pass/decision.js";
 import { answerCheckIn, type HostedFunction } from "../../pass/hosted.js";
 import { isCheckIn } from "../../protocol/check-in.js";
 import { hintFields } from "../../protocol/hint.js";
@@ -12,8 +12,6 @@ import { checkRequest, overLimit, type RelayReply, type RelayRequest } from "./m
 import { fail, replay } from "./replay.js";
 import { MAX_SKEW_MS, readClaim, sameSignature, SIGNATURE_HEADER, signReply, signRequest } from "./signature.js";
 import { BODY_TYPE, BYTE_LIMITS, fits, MAX_WIRE_BYTES, pack, unpack } from "./wire.js";
-
-type Settings = PassHost["settings"];
 
 export interface RelayAppOptions {
   /** The secret of one of a cluster's keys, or `undefined` if there is no such cluster or key. */

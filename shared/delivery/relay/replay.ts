@@ -4,7 +4,15 @@ import { OUT_OF_TIME } from "../../pass/run.js";
 import { formatReceipt } from "../../protocol/receipt.js";
 import type { Clock } from "../../runtime/clock.js";
 import type { Log } from "../../runtime/log.js";
-import type { Entry, RelayReply, RelayRequest, Start, Stop, Wanted } from "./messages.js";
+import {
+  TOO_LONG,
+  type Entry,
+  type RelayReply,
+  type RelayRequest,
+  type Start,
+  type Stop,
+  type Wanted,
+} from "./messages.js";
 import { Stage, type Ask } from "./stage.js";
 import { outcomeOf } from "./steps.js";
 
@@ -72,10 +80,11 @@ async function advance(stage: Stage): Promise<(Entry | Wanted)[][] | undefined> 
   }
 }
 
-function replyOf(decision: Decision, stopped: Stop | undefined): RelayReply {
+function replyOf(decision: Decision, stopped: Stop | undefined, outOfRounds = false): RelayReply {
   if (decision.next !== "close") return { v: 1, ...decision };
   // Writes were made that the replay never saw. Its inputs would disagree at once, and defeat the back-off.
-  const inputs = stopped && stopped.reason !== OUT_OF_TIME.reason ? [] : decision.receipt.inputs;
+  // A pass that only ran out of time or rounds keeps them, so that the next can prefetch them and get further.
+  const inputs = stopped && stopped.reason !== OUT_OF_TIME.reason && !outOfRounds ? [] : decision.receipt.inputs;
   return { v: 1, ...decision, receipt: formatReceipt({ ...decision.receipt, inputs }) };
 }
 
@@ -113,7 +122,9 @@ export async function replay(fn: HostedFunction, request: RelayRequest, options:
     }
     if (head.stop) await stage.rest(() => true).then(giveUp);
     const more = await advance(stage);
-    return more ? { v: 1, next: "calls", epoch, rounds: more } : replyOf(await deciding, stage.stopped);
+    return more
+      ? { v: 1, next: "calls", epoch, rounds: more }
+      : replyOf(await deciding, stage.stopped, stage.stopped?.message === TOO_LONG.message);
   } finally {
     cancelTimer();
     options.signal?.removeEventListener("abort", giveUp);

@@ -4,7 +4,16 @@ import type { Hint } from "../../protocol/hint.js";
 import { parseReceipt } from "../../protocol/receipt.js";
 import { toJson } from "../../runtime/json.js";
 import type { Gate } from "./gate.js";
-import { overLimit, type Entry, type Head, type RelayReply, type Start, type Stop, type Wanted } from "./messages.js";
+import {
+  overLimit,
+  TOO_LONG,
+  type Entry,
+  type Head,
+  type RelayReply,
+  type Start,
+  type Stop,
+  type Wanted,
+} from "./messages.js";
 import { BYTE_LIMITS, fits, Lines, MAX_JSON_BYTES, MAX_ROUNDS, pack } from "./wire.js";
 
 export interface RoundsOptions {
@@ -23,9 +32,6 @@ const HEAD_BYTES = 1024;
 const LEAST_REPLAY_MS = 100;
 
 const TOO_LARGE = overLimit(`the pass reads more than the relay carries: ${BYTE_LIMITS}. Narrow what it lists`);
-const TOO_LONG = overLimit(
-  `the pass needs more than the relay's ${MAX_ROUNDS} rounds. Make independent calls together, with Promise.all`,
-);
 
 /**
  * A round with no entries. A function that knows no briefings or check-ins takes it for part of a transcript that other

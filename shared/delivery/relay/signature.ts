@@ -1,5 +1,5 @@
 import { createHmac, timingSafeEqual } from "node:crypto";
-import { checkClusterName } from "../../protocol/hint.js";
+import { isClusterName } from "../../protocol/hint.js";
 import { KEY_ID } from "./key.js";
 
 /** How far a request's time may be from the function's clock, either way. */
@@ -43,14 +43,6 @@ export function claimHeaders(claim: Claim, signature: string): Record<string, st
     "rouse-time": String(claim.time),
     [SIGNATURE_HEADER]: signature,
   };
-}
-
-function isClusterName(text: string): boolean {
-  try {
-    return checkClusterName(text) === text;
-  } catch {
-    return false;
-  }
 }
 
 /** `undefined` unless every header is there and well-formed. */

@@ -97,6 +97,19 @@ scenarios("a relayed pass", { controllers: mirror, deliveries: ["relay"] }, (sce
   );
 
   scenario(
+    "finishes in the next pass when it ran out of rounds on objects that it can prefetch",
+    running(async (_widget, ctx) => {
+      for (let i = 0; i < 105; i++) await ctx.get(ConfigMap, `input-${i}`);
+      ctx.status.value = "done";
+    }),
+    async (rouse) => {
+      await createWidget(rouse);
+      await rouse.until(Widget, "w", ({ status }) => status?.value === "done");
+      expect(rouse.hints.map(({ cause }) => cause)).toEqual(["new", "retry"]);
+    },
+  );
+
+  scenario(
     "fails when it reads more bytes than the limit, and keeps the status that it had set",
     running(async (_widget, ctx) => {
       ctx.status.count = (await ctx.get(ConfigMap, "big")).data.text.length;
