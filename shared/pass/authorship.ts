@@ -38,6 +38,8 @@ export class Authorship {
     private readonly primary: KubeObject,
     readonly controller: string,
     replaces: readonly string[] = [],
+    /** The record in its Receipt object, for a primary that takes no annotation. */
+    private readonly recordAside?: string,
   ) {
     this.#managers = [managerOf(controller), ...replaces];
   }
@@ -93,7 +95,7 @@ export class Authorship {
   }
 
   get #record(): z.infer<typeof recordSchema> {
-    return parseRecord(this.primary.metadata.annotations?.[authorshipAnnotation(this.controller)]);
+    return parseRecord(this.recordAside ?? this.primary.metadata.annotations?.[authorshipAnnotation(this.controller)]);
   }
 
   #isOwn({ manager = "" }: ManagedFieldsEntry): boolean {

@@ -270,6 +270,7 @@ class Commit {
       primary: { apiVersion, kind, namespace: hint.namespace, name: hint.name, uid: hint.uid },
       receipt: this.#text("object"),
       refusal,
+      authorship: hasUnattributedConditions(this.#primary) ? this.closing.authorship?.text : undefined,
     };
     const status = { conditions: this.#conditions() };
     const body = { apiVersion: apiVersionOf(RECEIPTS), kind: "Receipt", metadata: { name, namespace }, spec, status };

@@ -1,5 +1,6 @@
 import type { ControllerOptions } from "../author/options.js";
 import { timestamp, type Condition } from "../kube/conditions.js";
+import type { Labels } from "../kube/object.js";
 import type { Authorship } from "./authorship.js";
 
 export type ConditionDraft = Pick<Condition, "type" | "status" | "reason" | "message">;
@@ -33,6 +34,8 @@ export interface Settling {
   generation: number | undefined;
   now: number;
   marks?: ControllerOptions["conditions"];
+  /** The selector of the primaries that the controller serves, if it does not serve all. */
+  serves?: string;
   authorship: Pick<Authorship, "controller" | "hasPeer" | "speaksFor" | "ownsCondition">;
 }
 
@@ -48,10 +51,19 @@ export interface Settled {
 
 /** Every controller sets these. When several serve one primary, each says its own as `<controller>.rouse.dev/<type>`. */
 const SHARED = ["Ready", "Reconciled"];
-const VOTE = /^([-a-z0-9]+)\.rouse\.dev\/(Ready|Reconciled)$/;
+const VOTE = /^([-a-z0-9]+)\.rouse\.dev\/(Ready|Reconciled|Serves)$/;
 
 const voterOf = (type: string): string | undefined => VOTE.exec(type)?.[1];
 const byType = (a: ConditionDraft, b: ConditionDraft): number => (a.type < b.type ? -1 : 1);
+
+/** The controllers that have voted, but serve only primaries with labels that this one has lost. They will not be back. */
+export function departedVoters(stored: readonly Condition[], labels: Labels | undefined): string[] {
+  const isLeft = ({ message = "" }: Condition): boolean =>
+    message.split(",").some((term) => !Object.entries(labels ?? {}).some(([key, value]) => term === `${key}=${value}`));
+  return stored
+    .filter((each) => each.type.endsWith("/Serves") && isLeft(each))
+    .flatMap(({ type }) => voterOf(type) ?? []);
+}
 
 function isMet({ type, status }: ConditionDraft, marks: Settling["marks"] = {}): boolean {
   return status === (marks[type] === "bad-when-true" ? "False" : "True");
@@ -113,7 +125,10 @@ export function settleConditions(
   if (peerVotes.length > 0 || authorship.hasPeer) {
     const vote = (draft: ConditionDraft): Condition =>
       stamp({ ...draft, type: `${authorship.controller}.rouse.dev/${draft.type}` });
-    votes = [...peerVotes, vote(ready), ...(reconciled.status === "True" ? [] : [vote(reconciled)])].sort(byType);
+    const scope = settling.serves ? [draftCondition("Serves", true, "ByLabel", settling.serves)] : [];
+    votes = [...peerVotes, ...[ready, ...(reconciled.status === "True" ? [] : [reconciled]), ...scope].map(vote)].sort(
+      byType,
+    );
     const oldest = generation && Math.min(...votes.map(({ observedGeneration }) => observedGeneration ?? generation));
     shared = SHARED.map((type) => stamp(outcomeOf(type, votes), oldest));
     // A controller that has been alone has cast no vote yet. Until it sees this one's, its verdict is `Ready` itself.

@@ -1,11 +1,13 @@
 import type { ReconcileError } from "../author/errors.js";
 import { storedConditions, type Condition } from "../kube/conditions.js";
 import { statusOf, type KubeObject } from "../kube/object.js";
+import { formatSelector } from "../kube/selector.js";
 import { withoutStatusReceipts } from "../protocol/fingerprint.js";
+import { managerOf } from "../protocol/identity.js";
 import { asJson, mergePatch } from "../runtime/json.js";
 import type { Attempt } from "./attempt.js";
 import { Authorship } from "./authorship.js";
-import { draftCondition, settleConditions } from "./conditions.js";
+import { departedVoters, draftCondition, settleConditions } from "./conditions.js";
 import type { Closing } from "./decision.js";
 
 /** The part of the stored status that is the controller's to change, as a copy. */
@@ -53,24 +55,25 @@ export function closingStatus(
   edited: object,
   failure: ReconcileError | undefined,
 ): Pick<Closing, "status" | "authorship" | "summary"> {
-  const { name, options } = attempt.controller;
-  const { now, primary: asRead } = attempt.input;
+  const { name, options, description } = attempt.controller;
+  const { now, primary: asRead, receiptObject } = attempt.input;
   const { generation } = asRead.metadata;
   const { waitingFor } = attempt;
-  const authorship = new Authorship(primary, name, options.replaces);
+  const stored = storedConditions(statusOf(primary));
+  // A controller serves a primary again while it is being deleted, whatever its labels.
+  const departed = primary.metadata.deletionTimestamp ? [] : departedVoters(stored, primary.metadata.labels);
+  const replaced = [...(options.replaces ?? []), ...departed.map(managerOf)];
+  const authorship = new Authorship(primary, name, replaced, receiptObject?.authorship);
   attempt.conditions.set("Reconciled", draftCondition("Reconciled", !failure, failure?.reason, failure?.message));
-  const { conditions, own, others, deferred } = settleConditions(
-    storedConditions(statusOf(primary)),
-    attempt.conditions,
-    {
-      ending: failure ? "failed" : waitingFor === undefined ? "completed" : "waiting",
-      marks: options.conditions,
-      waitingFor,
-      generation,
-      now,
-      authorship,
-    },
-  );
+  const { conditions, own, others, deferred } = settleConditions(stored, attempt.conditions, {
+    ending: failure ? "failed" : waitingFor === undefined ? "completed" : "waiting",
+    marks: options.conditions,
+    serves: formatSelector({ matchLabels: description.primary.labels }),
+    waitingFor,
+    generation,
+    now,
+    authorship,
+  });
   if (deferred) attempt.wakeAt = Math.min(attempt.wakeAt, now + PEER_WAIT_MS);
 
   const changes = changesTo(primary, edited, conditions, generation);

@@ -27,6 +27,8 @@ export const receiptSpecSchema = z.object({
   }),
   receipt: z.string(),
   refusal: z.optional(refusalSchema),
+  /** Who set which condition, where the primary would otherwise hold that record. */
+  authorship: z.optional(z.string()),
 });
 
 /** Why a receipt could not be kept on its primary. */

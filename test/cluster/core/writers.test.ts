@@ -2,6 +2,7 @@ import { ConfigMap, defineController } from "rouse";
 import { conditionOf } from "rouse/testing";
 import { beforeAll, expect } from "vitest";
 import { scenarios } from "../../support/scenarios.js";
+import { admitWith } from "../../support/webhook.js";
 import { Alien, installAliens } from "./alien.js";
 import { Widget } from "./resources.js";
 import { forget, poke } from "./widget.js";
@@ -131,6 +132,49 @@ for (const kind of [Widget, Alien]) {
         expect(statesOf(await settled(rouse))).toEqual({ Ready: "True", Reconciled: "True" });
       });
     }
+
+    const track = (name) =>
+      defineController({
+        name,
+        for: kind.labelled({ track: name }),
+        reconcile: (_, ctx) => ctx.condition(name === "canary" ? "Tried" : "Built", name !== "canary"),
+      });
+
+    scenario(
+      "forgets a controller whose labels it has lost",
+      { controllers: [track("stable"), track("canary")] },
+      async (rouse) => {
+        await rouse.create(kind, { metadata: { name: "w", labels: { track: "stable" } }, spec: {} });
+        for (const [name, ready] of [
+          ["canary", "False"],
+          ["stable", "True"],
+        ]) {
+          await rouse.settle();
+          await rouse.patch(kind, "w", { metadata: { labels: { track: name } } });
+          expect(statesOf(await settled(rouse)).Ready).toBe(ready);
+        }
+        expect(conditionOf(await edit(rouse, "two"), "Ready")).toMatchObject({ status: "True", observedGeneration: 2 });
+      },
+    );
+
+    scenario(
+      "keeps a third party's condition while a policy refuses annotations",
+      namesCondition,
+      async (rouse, context) => {
+        await admitWith(context, rouse, kind, ({ subResource }) => !subResource && { deny: "frozen" });
+        await create(rouse, "One");
+        await rouse.settle();
+        await addTo(rouse, { conditions: [condition("Audited", "True")] });
+        await rouse.settle();
+        await edit(rouse, "Two");
+        expect(statesOf(await edit(rouse, "Three"))).toEqual({
+          Ready: "True",
+          Reconciled: "True",
+          Three: "True",
+          Audited: "True",
+        });
+      },
+    );
 
     const clears = using({
       reconcile({ spec }, ctx) {
