@@ -68,8 +68,9 @@ class Commit {
     if (avoided) this.#refusal = earlier;
     const usual = newest(this.#seen);
     const knownToPrune = usual?.home === "annotation" && usual.v === 2;
-    // The CRD may have gained the field. To find out costs no call if the status changes, and is worth one after a deploy.
-    const worthTrying = this.closing.status || !knownToPrune || hint.cause === "epoch";
+    // A receipt alone is not written to a status that has none: the CRD may prune it, or a writer with fixed types drop
+    // it each time, which would never end. The one that the first release left in the annotation does move.
+    const worthTrying = this.closing.status || usual?.v === 1 || this.#seen.some(({ home }) => home === "status");
     const inStatus = this.#receipt.v === 2 && this.closing.selfWithStatus && !avoided && worthTrying;
 
     const ending =
@@ -208,6 +209,10 @@ class Commit {
       }
     }
     await this.#recordAuthorship();
+    if (this.#seen.some(({ home, v }) => home === "annotation" && v === 1)) {
+      const annotations = { [receiptAnnotation(this.frame.controller.name)]: null };
+      await this.#patch({ metadata: { resourceVersion: this.#resourceVersion, annotations } });
+    }
     return this.#answered();
   }
 

@@ -122,6 +122,17 @@ scenarios("a receipt's home", { controllers: mirror }, (scenario) => {
     },
   );
 
+  scenario(
+    "becomes the annotation when another writer drops it from the status, so the two do not chase each other",
+    async (rouse) => {
+      await createWidget(rouse);
+      await rouse.settle();
+      await rouse.patch(Widget, "w", { status: { receipts: null } }, { subresource: "status" });
+      await expectAtRest(rouse);
+      expect(await homesOf(rouse)).toEqual(["annotation"]);
+    },
+  );
+
   const setsUnknown = widgetController({ for: Strict, reconcile: (_, ctx) => void (ctx.status.unknown = "pruned") });
 
   scenario(
@@ -278,6 +289,7 @@ scenarios("a receipt's home", { controllers: mirror }, (scenario) => {
       await rouse.patch(Widget, "w", { metadata: { annotations: { [ANNOTATION]: future } }, spec: { value: "three" } });
       await expectAtRest(rouse);
       expect(await widgetReceipt(rouse)).toMatchObject({ v: 2, home: "status", generation: 3 });
+      expect(await homesOf(rouse)).toEqual(["status"]);
     },
   );
 
