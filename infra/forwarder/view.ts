@@ -3,7 +3,7 @@ import { labelOf, matches, parseSelector, type Requirement } from "../../shared/
 import type { KnownChild, ListName } from "../../shared/protocol/briefing.js";
 import type { Source } from "../../shared/protocol/description.js";
 import { fingerprint, listDigest, withoutStatusReceipts, type Version } from "../../shared/protocol/fingerprint.js";
-import { APPLIED_ANNOTATION, CONTROLLER_LABEL, managerOf } from "../../shared/protocol/identity.js";
+import { APPLIED_ANNOTATION, CONTROLLER_LABEL, keeperOf, managerOf } from "../../shared/protocol/identity.js";
 import type { InputName } from "../../shared/protocol/receipt.js";
 import { Multimap } from "./multimap.js";
 import type { Subscriber } from "./watch.js";
@@ -25,12 +25,13 @@ const namespaceOf = ({ key }: Entry): string => key.slice(0, Math.max(0, key.ind
 const fingerprintOf = (entry: Entry, version: Version): string =>
   (version === 1 && entry.fingerprintV1) || entry.fingerprint;
 
-/** A child that Rouse has never applied may have a former operator's fields to take over, so it must be read. */
+/** A child must be read if there may be fields to take over: a former operator's, or those of a busy child's keeper. */
 function guardOf(object: KubeObject): string | undefined {
   const { annotations, labels, ownerReferences, resourceVersion, deletionTimestamp } = object.metadata;
   const [applied, controller] = [annotations?.[APPLIED_ANNOTATION], labels?.[CONTROLLER_LABEL]];
   const owner = ownerReferences?.find((reference) => reference.controller);
   if (!applied || applied.length > 64 || !controller || !owner || deletionTimestamp) return undefined;
+  if (appliedEntry(object, keeperOf(managerOf(controller)))) return undefined;
   return appliedEntry(object, managerOf(controller)) && [owner.uid, resourceVersion, applied].join(" ");
 }
 

@@ -57,7 +57,7 @@ function marksOn(primary: KubeObject, controller: string): Marks {
   const inStatus = receiptText(primary, controller, "status") !== undefined && others === undefined;
   const receipts = Object.keys(stored.receipts ?? {}).length > 1 ? { [controller]: null } : null;
 
-  const own = ["Ready", "Reconciled"].map((type) => `${controller}.rouse.dev/${type}`);
+  const own = ["Ready", "Reconciled", "Serves"].map((type) => `${controller}.rouse.dev/${type}`);
   const votes = storedConditions(stored).flatMap(({ type }) => (own.includes(type) ? type : []));
   const conditions = [stored.conditions].flat().filter((each) => !own.includes(String(readPath(each, ["type"]))));
   const status = { ...(inStatus && { receipts }), ...(votes.length > 0 && { conditions }) };

@@ -43,6 +43,9 @@ export class Attempt {
   /** The condition of the first `ctx.wait`. */
   waitingFor: string | undefined;
   hadOutsideEffect = false;
+  /** It has run a step or called a Service, even if only to read. */
+  wentOutside = false;
+  finalizing = false;
   /** Set even if the controller catches the error. */
   conflict: ApiError | undefined;
   /** Of the receipt that it will leave. */
@@ -81,8 +84,9 @@ export class Attempt {
     },
   };
 
-  /** From here on, everything is read live. */
-  forgetBriefing(): void {
+  /** No pass follows `finalize` to mend what it missed, so from here on everything is read live. */
+  beginFinalizing(): void {
+    this.finalizing = true;
     this.prefetched = new PrefetchedReads();
     this.known = undefined;
   }

@@ -2,10 +2,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { isControlledBy, type KubeObject, type ManagedFieldsEntry } from "../kube/object.js";
 import { succeeded, type Call } from "../kube/transport.js";
+import { keeperOf } from "../protocol/identity.js";
 import { parsePath, readPath, withPath } from "../runtime/json-path.js";
 import type { Attempt, Target } from "./attempt.js";
 import { applyCall } from "./child-guards.js";
-import { heldFields, keeperOf, takenOverFields } from "./ownership.js";
+import { heldFields, takenOverFields } from "./ownership.js";
 import { fetchObject, getTracked } from "./reads.js";
 import { manifestDigest, withoutPaths, type Body } from "./unchanged.js";
 

@@ -43,7 +43,7 @@ export function applyCall(
 export function guardFromView(attempt: Attempt, target: Target, { retain }: EnsureOptions): Guard | undefined {
   const { source, namespace = "" } = target;
   const members = attempt.known?.[source.id];
-  // Nothing would collect a retained child that was made for a primary which has gone.
+  // Nothing would collect a retained child that was made for a primary which has gone, so that is checked first.
   if (!members || retain) return undefined;
   if (attempt.children.has(targetKey(target)) || attempt.prefetched.has(source.resource, target)) return undefined;
   const list = childList(attempt.controller.name, source, attempt.primaryPlace);

@@ -127,6 +127,7 @@ export async function applyChild(
     if (live && !takenOver && (provablyUnchanged(body, live, attempt.manager) || isAsCreated(live)))
       return authorCopy(live);
     if (live && !takenOver && !isControlledBy(live, attempt.input.primary)) await beforeAdopting(attempt, options);
+    if (!live && options.retain) await attempt.confirmPrimary();
     const forced =
       live && conflicts >= GUARDED_TRIES && (await applyToBusyChild(attempt, target, body, live, options.preserve));
     if (forced) return authorCopy(forced);
@@ -170,6 +171,7 @@ export async function ensureChild(
   if (unread) return authorCopy(unread);
   const live = await lastRead(attempt, target);
   if (!live) {
+    if (options.retain) await attempt.confirmPrimary();
     const created = await attempt.write(create);
     attempt.wrote(target, created);
     return authorCopy(created);

@@ -49,7 +49,7 @@ export function createContext(
   async function step(name: string, effect: () => unknown): Promise<unknown> {
     host.signal.throwIfAborted();
     if (input.fromWatch) await attempt.confirmPrimary();
-    attempt.hadOutsideEffect = true;
+    attempt.hadOutsideEffect = attempt.wentOutside = true;
     // Through JSON on every delivery, so that a controller behaves the same on the relay.
     const run = async (): Promise<unknown> => asJson({ result: await effect() }).result;
     return host.step ? host.step(name, run) : run();

@@ -48,7 +48,7 @@ export async function load(frame: Frame, { briefing, first, prefetchUntil }: Loa
   if (primary.metadata.uid !== hint.uid || !serves(controller, primary)) return { result: "gone" };
 
   const fromWatch = copy && true;
-  // No pass follows the last one to mend what it missed, so `finalize` reads everything live.
+  // `finalize` reads everything live, so it has no use for the rest.
   if (primary.metadata.deletionTimestamp) return { primary, fromWatch, receiptObject };
   // A hint on `sqs` may have had no room to name the inputs.
   const last = prefetcher && !briefing?.inputs ? receiptOf(primary, controller.name, receiptObject) : undefined;

@@ -9,7 +9,7 @@ import {
   type OwnerReference,
 } from "../kube/object.js";
 import { hasLabels } from "../kube/selector.js";
-import { childLabels, CONTROLLER_LABEL, NAMESPACE_LABEL, PRIMARY_LABEL } from "../protocol/identity.js";
+import { childLabels, CONTROLLER_LABEL, keeperOf, NAMESPACE_LABEL, PRIMARY_LABEL } from "../protocol/identity.js";
 import { readPath } from "../runtime/json-path.js";
 import { isRecord } from "../runtime/json.js";
 import type { Attempt } from "./attempt.js";
@@ -61,9 +61,6 @@ function union(a: object, b: object): Record<string, unknown> {
   }
   return merged;
 }
-
-/** The field manager that holds some of a busy child's fields for a while. No controller's name has a dot in it. */
-export const keeperOf = (manager: string): string => `${manager}.keeper`;
 
 /** The fields that a controller's applies have set, and that nobody has changed since. */
 export function heldFields(object: KubeObject, manager: string): object | undefined {

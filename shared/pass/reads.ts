@@ -49,21 +49,21 @@ async function fetchList(
     if ("failed" in result && result.failed.code !== 404)
       throw new ApiError({ verb: "list", ...selection }, result.failed);
   }
-  // A later `get` of one of these needs no call, and must not go back to an older version.
-  if (!prefetched && attempt.version === 2) attempt.prefetched.refresh(source.resource, items);
+  // A `get` after a list may be meant as a second look, so it is live. One after a peek is there to subscribe.
+  for (const { metadata } of items) attempt.prefetched.take(source.resource, metadata);
   return items
     .map((item) => ({ ...item, ...typeOf(source) }))
     .sort((a, b) => (objectKey(a.metadata) < objectKey(b.metadata) ? -1 : 1));
 }
 
 /**
- * Reads and records an object as it is stored, whatever its labels. An outside effect may have taken long, or changed
- * the cluster, so `get` and `list` use nothing that was prefetched before one.
+ * Reads and records an object as it is stored, whatever its labels. A step or a call to a Service may have taken long,
+ * or changed the cluster, so `get` and `list` use nothing that was prefetched before one.
  */
 export async function getTracked(
   attempt: Attempt,
   target: Target,
-  ahead = !attempt.hadOutsideEffect,
+  ahead = !attempt.wentOutside,
 ): Promise<KubeObject | undefined> {
   const object = await fetchObject(attempt, target, ahead);
   attempt.recorder.read(target.source, { namespace: target.namespace ?? "", name: target.name }, object);
@@ -77,7 +77,7 @@ export async function listTracked(
   namespace: string | undefined,
   options: ListOptions,
 ): Promise<KubeObject[]> {
-  const items = await fetchList(attempt, source, namespace, options, !attempt.hadOutsideEffect);
+  const items = await fetchList(attempt, source, namespace, options, !attempt.wentOutside);
   attempt.recorder.listed(source, namespace ?? "", selectorOf(options), items);
   for (const item of items)
     attempt.remember({ source, namespace: item.metadata.namespace, name: item.metadata.name }, item);
@@ -122,6 +122,8 @@ export async function listObjects(
     use === "list"
       ? await listTracked(attempt, source, namespace, { labels: options.labels, selector: options.selector })
       : await fetchList(attempt, source, namespace, options, !options.fields && mayPeekAhead(attempt, input));
+  if (use === "peek" && attempt.version === 2 && !attempt.finalizing)
+    attempt.prefetched.refresh(source.resource, items);
   return items.filter((item) => within(kind, source, item)).map((item) => authorCopy(item, kind));
 }
 
@@ -136,6 +138,7 @@ export async function callService(attempt: Attempt, name: string, request: Servi
       ? {}
       : { body: JSON.stringify(json), headers: { "content-type": "application/json", ...rest.headers } };
   const call: Call = { ...rest, ...payload, verb: "service", namespace, name, method, timeoutMs };
+  attempt.wentOutside = true;
   if (method !== "GET") {
     await attempt.confirmPrimary();
     attempt.hadOutsideEffect = true;

@@ -49,6 +49,7 @@ function unvalidated({ controller }: Attempt, primary: KubeObject): Unvalidated<
 
 function runFinalize(attempt: Attempt, primary: KubeObject, status: Status): Promise<void> {
   const { options } = attempt.controller;
+  attempt.beginFinalizing();
   return withContext(attempt, status, [], (ctx) => options.finalize?.(unvalidated(attempt, primary), ctx));
 }
 
@@ -92,7 +93,6 @@ async function finalizeIfGone(attempt: Attempt, status: Status): Promise<void> {
     attempt.host.log.warn("cannot tell whether the primary outlived an outside effect", { error: causeOf(reply) });
   if (gone) attempt.primary = undefined;
   if (!gone && !now?.deletionTimestamp) return;
-  attempt.forgetBriefing();
   await runFinalize(attempt, attempt.input.primary, status);
 }
 

@@ -36,3 +36,6 @@ export function childLabels(controller: string, primaryName: string): Labels {
  * receipts' prefix, so that no fingerprint includes it.
  */
 export const authorshipAnnotation = (controller: string): string => `${RECEIPT_PREFIX}${controller}.conditions`;
+
+/** The field manager that holds some of a busy child's fields for a while. No controller's name has a dot in it. */
+export const keeperOf = (manager: string): string => `${manager}.keeper`;

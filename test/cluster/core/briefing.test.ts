@@ -116,6 +116,21 @@ for (const delivery of ALL_DELIVERIES) {
       },
     );
 
+    const looksTwice = widgetController({
+      async reconcile(_, ctx) {
+        for (const { metadata } of await ctx.list(ConfigMap)) await ctx.get(ConfigMap, metadata.name);
+      },
+    });
+
+    scenario("takes a second look at a listed object live", { controllers: looksTwice }, async (rouse) => {
+      await rouse.create(ConfigMap, configMap("listed"));
+      await createWidget(rouse);
+      await rouse.settle();
+      await poke(rouse);
+      await rouse.settle();
+      expect(rouse.calls.filter(({ name }) => name === "listed")).toHaveLength(2);
+    });
+
     const readsRef = widgetController({
       reads: [Secret.named("allowed")],
       reconcile: async ({ spec }, ctx) => void (await ctx.get(ConfigMap, spec.ref)),
@@ -212,6 +227,8 @@ scenarios("a pass from an outdated briefing", { controllers: mirror, deliveries:
     delete: async (ctx) => ctx.delete(await ctx.get(ConfigMap, "other")),
     adoption: (ctx) => ctx.apply(configMap("other", { value: "taken" }), { adopt: () => true, retain: true }),
     "adoption by ensure": (ctx) => ctx.ensure(configMap("other"), { adopt: () => true }),
+    "retained child": (ctx) => ctx.apply(configMap("kept"), { retain: true }),
+    "retained child by ensure": (ctx) => ctx.ensure(configMap("kept"), { retain: true }),
     step: (ctx, effects) => ctx.step("effect", () => void effects.push("step")),
     "POST to a Service": (ctx) => ctx.service("api", { port: 80, method: "POST", path: "/" }),
   };
