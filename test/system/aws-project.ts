@@ -5,7 +5,6 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { unzipSync } from "fflate";
 import { condaEnvironment } from "../../infra/sandbox/index.js";
-import { Widget } from "./resources.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -23,6 +22,7 @@ export function run(program, args, options) {
 
 const WIDGET = `
 import { ConfigMap, defineController, z } from "rouse";
+import { Widget } from "./resources.js";
 
 export default defineController({
   name: "widget",
