@@ -1,7 +1,4 @@
 import { defineKind, defineResource, z } from "rouse";
-import { inject } from "vitest";
-import { installCrd } from "../../../infra/install/crds.js";
-import { connectAs } from "../../../infra/testing/cluster.js";
 import { RECEIPTS } from "../../../shared/protocol/receipt-homes.js";
 import { crdFor } from "../../../shared/schema/crd.js";
 
@@ -19,7 +16,8 @@ export const Receipt = defineKind()({ ...RECEIPTS, kind: "Receipt" });
 /** A kind whose CRD keeps receipts, and prunes any other field of the status that it does not know. */
 export const Strict = defineResource({ ...Alien.definition, kind: "Strict", plural: "stricts" });
 
-export async function installAliens() {
+/** The shared sandbox installs them at its start, as the API server takes 30 s to accept a new kind as an owner. */
+export function alienCrds() {
   const crds = [Alien, Strict].map(({ definition }) => crdFor(definition));
   const statuses = crds.map(({ spec }) => spec.versions[0].schema.openAPIV3Schema.properties.status);
   for (const status of statuses) delete status["x-kubernetes-preserve-unknown-fields"];
@@ -27,6 +25,5 @@ export async function installAliens() {
   delete properties.receipts;
   delete properties.conditions["x-kubernetes-list-type"];
   delete properties.conditions["x-kubernetes-list-map-keys"];
-  const admin = connectAs(inject("cluster"), inject("cluster").adminToken);
-  await Promise.all(crds.map((crd) => installCrd(admin, crd))).finally(() => admin.close());
+  return crds;
 }

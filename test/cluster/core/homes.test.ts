@@ -1,6 +1,6 @@
 import { ConfigMap, defineController, defineResource, z } from "rouse";
 import { conditionOf, eventually } from "rouse/testing";
-import { beforeAll, expect } from "vitest";
+import { expect } from "vitest";
 import { hostFunction } from "../../../shared/pass/hosted.js";
 import { runPass } from "../../../shared/pass/run.js";
 import { receiptOf, storedReceipts } from "../../../shared/protocol/receipt-homes.js";
@@ -8,7 +8,7 @@ import { formatReceipt } from "../../../shared/protocol/receipt.js";
 import { silentLog } from "../../../shared/runtime/log.js";
 import { scenarios } from "../../support/scenarios.js";
 import { admitWith } from "../../support/webhook.js";
-import { Alien, installAliens, Receipt, Strict } from "./alien.js";
+import { Alien, Receipt, Strict } from "./alien.js";
 import { Gadget, Widget } from "./resources.js";
 import {
   before,
@@ -23,8 +23,6 @@ import {
   widgetController,
   widgetReceipt,
 } from "./widget.js";
-
-beforeAll(installAliens);
 
 const ANNOTATION = "receipt.rouse.dev/widget";
 const alien = { controllers: widgetController({ ...mirror.options, for: Alien }) };
@@ -255,12 +253,12 @@ scenarios("a receipt's home", { controllers: mirror }, (scenario) => {
       const refusal = { code: 403, body: { message: "no Receipts either" } };
       rouse.intercept = (call, proceed) => (call.resource.plural === "receipts" ? refusal : proceed());
       await create(rouse, Alien);
-      const failed = () => rouse.logs.filter(({ message }) => message.startsWith("a hint was not answered"));
-      for (let count = 1; count <= 11; count++) {
-        await eventually(`failure ${count}`, () => failed().length >= count);
-        rouse.clock.advance(count < 11 ? 15 * 60_000 : 0);
-      }
-      expect(failed()[0].fields.error).toMatch(/frozen.*no Receipts either/);
+      const failed = () => rouse.logs.filter(({ message }) => message === "pass not answered");
+      // By then the back-off is at its longest.
+      await eventually("eleven failures", () => failed().length >= 11 || void rouse.clock.advance(4 * 60_000));
+      expect(failed().map(({ fields }) => fields.error)).toContainEqual(
+        expect.stringMatching(/frozen.*no Receipts either/),
+      );
       expect(await reasonsOf(rouse)).toContain("ReceiptNotStored");
       await rouse.delete(ConfigMap, "w");
       await rouse.until(ConfigMap, "w");

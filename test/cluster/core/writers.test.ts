@@ -1,13 +1,11 @@
 import { ConfigMap, defineController } from "rouse";
 import { conditionOf } from "rouse/testing";
-import { beforeAll, expect } from "vitest";
+import { expect } from "vitest";
 import { scenarios } from "../../support/scenarios.js";
 import { admitWith } from "../../support/webhook.js";
-import { Alien, installAliens } from "./alien.js";
+import { Alien } from "./alien.js";
 import { Widget } from "./resources.js";
 import { forget, poke } from "./widget.js";
-
-beforeAll(installAliens);
 
 const statesOf = ({ status }) => Object.fromEntries(status.conditions.map(({ type, status }) => [type, status]));
 const condition = (type, status) => ({
