@@ -25,7 +25,9 @@ export function admission() {
       for (const [key] of receiptAnnotations(next)) delete next.metadata.annotations[key];
     if (webhook === "stamp" && subresource) next.status.stamp = ++stamps;
     else if (webhook === "stamp") next.metadata.annotations = { ...next.metadata.annotations, stamp: `${++stamps}` };
-    const denied = webhook === "refuse" || (webhook === "refuseReceipts" && receiptsOf(next) !== receiptsOf(live));
+    // The API server also prunes what it reads from storage, so a webhook never sees the field go.
+    const old = prunes ? { ...live, status: { ...live.status, receipts: undefined } } : live;
+    const denied = webhook === "refuse" || (webhook === "refuseReceipts" && receiptsOf(next) !== receiptsOf(old));
     return denied ? undefined : next;
   }
 
