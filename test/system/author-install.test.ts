@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { defineKind, StatefulSet } from "rouse";
 import { startSandbox } from "rouse/testing";
 import { test } from "vitest";
-import { parse } from "yaml";
+import { parse, parseAllDocuments } from "yaml";
 import { TestClient } from "../../infra/testing/client.js";
 import { connectAs } from "../../infra/testing/cluster.js";
 import { startCli, tempFolder } from "../support/cli.js";
@@ -133,6 +133,7 @@ test.concurrent.for(Object.keys(SOURCES))(
     if (source === "a git URL") rmSync(join(shop, "node_modules", "rouse", "dist"), { recursive: true });
     await shell("sh", "-c", read("Dockerfile").match(/^RUN (ROUSE=(.*\\\n)*.*)/m)[1]);
     const crds = await shell("node", ".rouse/image/cli.js", "crds", "--built", ".rouse/image/functions");
-    expect(parse(crds).metadata.name).toBe("websites.example.com");
+    const names = parseAllDocuments(crds).map((document) => document.getIn(["metadata", "name"]));
+    expect(names).toEqual(["websites.example.com", "checkins.rouse.dev", "receipts.rouse.dev"]);
   },
 );
