@@ -57,7 +57,10 @@ export function guardFromView(attempt: Attempt, target: Target, { retain }: Ensu
   return inherited ? undefined : ABSENT;
 }
 
-/** Makes a write that is guarded by the view. If the view was out of date, it reads the child and gives `undefined`. */
+/**
+ * Makes a write that is guarded by the view. If the view was out of date, it reads the child and gives
+ * `undefined`, and the view is not used again.
+ */
 export async function writeUnread(
   attempt: Attempt,
   target: Target,
@@ -70,6 +73,7 @@ export async function writeUnread(
     attempt.wrote(target, written);
     return written;
   }
+  attempt.known = undefined;
   // Any refusal may come of a wrong guess: a quota refuses a create before the name is found to be taken.
   const live = await getTracked(attempt, target, false);
   if (reply.code === 0 || (live?.metadata.resourceVersion ?? ONLY_IF_ABSENT) === guard.resourceVersion)

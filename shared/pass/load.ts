@@ -50,8 +50,8 @@ export async function load(frame: Frame, { briefing, first, prefetchUntil }: Loa
   const fromWatch = copy && true;
   // `finalize` reads everything live, so it has no use for the rest.
   if (primary.metadata.deletionTimestamp) return { primary, fromWatch, receiptObject };
-  // A hint on `sqs` may have had no room to name the inputs.
-  const last = prefetcher && !briefing?.inputs ? receiptOf(primary, controller.name, receiptObject) : undefined;
+  // A hint on `sqs` may have had no room to name the inputs, or have waited in the queue behind a pass that read more.
+  const last = prefetcher ? receiptOf(primary, controller.name, receiptObject) : undefined;
   if (last) await prefetcher?.fetch([...last.inputs, ...(last.peeks ?? [])]);
   const prefetched = prefetcher?.results.length ? prefetcher.results : undefined;
   return { primary, fromWatch, receiptObject, prefetched, children: first ? briefing?.children : undefined };

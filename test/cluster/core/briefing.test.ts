@@ -177,7 +177,7 @@ for (const delivery of ALL_DELIVERIES) {
 }
 
 /** Runs one pass with the harness stopped, from a briefing that the test makes up. */
-async function passFrom(rouse, controller, briefing, uid = briefing.primary?.metadata.uid) {
+async function passFrom(rouse, controller, briefing, uid = briefing.primary?.metadata.uid, prefetch = false) {
   const hint = {
     v: 1,
     id: "id",
@@ -191,7 +191,13 @@ async function passFrom(rouse, controller, briefing, uid = briefing.primary?.met
   };
   const calls = [];
   const transport = { call: (call) => (calls.push(call), rouse.admin.call(call)) };
-  await runPass(hostFunction("test", controller, "test"), hint, { transport, settings: {}, log: silentLog, briefing });
+  await runPass(hostFunction("test", controller, "test"), hint, {
+    transport,
+    settings: {},
+    log: silentLog,
+    briefing,
+    prefetch,
+  });
   return calls;
 }
 
@@ -307,6 +313,35 @@ scenarios("a pass from an outdated briefing", { controllers: mirror, deliveries:
     await rouse.settle();
     expect(await namesOf(rouse)).toEqual([]);
   });
+
+  const unpruned = widgetController({
+    async reconcile({ spec }, ctx) {
+      for (const name of spec.names) await ctx.apply(configMap(name));
+    },
+  });
+
+  scenario(
+    "guesses wrong once at most, and not at all when the receipt names the children",
+    { controllers: unpruned },
+    async (rouse) => {
+      const { metadata } = await createWidget(rouse, { names: numbered(3) });
+      await rouse.settle();
+      await rouse.stop();
+      for (const [prefetch, applies] of [
+        [false, 1],
+        [true, 0],
+      ]) {
+        const calls = await passFrom(
+          rouse,
+          unpruned,
+          { children: { ConfigMap: [] }, inputs: [] },
+          metadata.uid,
+          prefetch,
+        );
+        expect(calls.filter(({ verb }) => verb === "apply")).toHaveLength(applies);
+      }
+    },
+  );
 
   const finalizing = widgetController({ reconcile: applyEach, finalize: (_, ctx) => ctx.prune(ConfigMap) });
 
