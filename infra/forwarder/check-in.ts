@@ -44,7 +44,8 @@ export class CheckIns {
   #startedAt = -Infinity;
   /** Check-ins in a row that were prompted, and told nothing new. */
   #fruitless = 0;
-  #wanted = false;
+  /** Why a check-in is wanted before the regular one. A stalled hint is a reason only while there still is one. */
+  #wanted: "epoch" | "stall" | undefined;
   #someoneWaits = false;
   #contact: "unknown" | "answering" | "mute" | "lost" = "unknown";
   #everAnswered = false;
@@ -83,13 +84,13 @@ export class CheckIns {
   /** A receipt has an unknown epoch, which anyone could have forged. Returns the number of the check-in that will tell. */
   ask(): number {
     const number = this.#started + 1;
-    this.#prompt();
+    this.#prompt("epoch");
     return number;
   }
 
   /** A hint failed or is overdue. A check-in tells whether the delivery is at fault, and then when it works again. */
   suspect(): void {
-    if (!this.#options.lane.delivery.inProcess) this.#prompt();
+    if (!this.#options.lane.delivery.inProcess) this.#prompt("stall");
   }
 
   /** Whether that check-in, or else the first, is still to finish. If so, `changed` is called when it has. */
@@ -108,9 +109,9 @@ export class CheckIns {
     if (index === 0 && this.#underWay) this.#finish();
   }
 
-  #prompt(): void {
-    if (!this.#enabled || this.#wanted) return;
-    this.#wanted = true;
+  #prompt(reason: "epoch" | "stall"): void {
+    if (!this.#enabled || this.#wanted === "epoch" || this.#wanted === reason) return;
+    this.#wanted = reason;
     if (this.#started > 0 && !this.#underWay) this.#plan();
   }
 
@@ -126,6 +127,10 @@ export class CheckIns {
     this.#cancel();
     if (at === Infinity) return;
     this.#cancel = clock.after(at - clock.now(), () => {
+      if (this.#wanted === "stall" && this.#contact !== "lost" && !lane.hasStalled) {
+        this.#wanted = undefined;
+        return this.#plan();
+      }
       this.#fruitless = delay === regular ? 0 : this.#fruitless + 1;
       void this.#checkIn();
     });
@@ -137,7 +142,7 @@ export class CheckIns {
     if (signal.aborted) return;
     const number = ++this.#started;
     this.#startedAt = clock.now();
-    this.#wanted = false;
+    this.#wanted = undefined;
     const controller = installed.controllers[0]?.name ?? installed.name;
     const hint = checkInHint({
       id: newHintId(random),
@@ -175,7 +180,7 @@ export class CheckIns {
     if (this.#misses++ === 0) runtime.log.warn("a check-in was not answered", { function: installed.name });
     this.#contact = this.#everAnswered ? "lost" : "mute";
     if (this.#misses >= MOST_MISSES) this.#expect(installed.epoch);
-    else this.#wanted ||= this.#everAnswered;
+    else if (this.#everAnswered) this.#wanted = "epoch";
     this.#finish();
   }
 
