@@ -1,84 +1,9 @@
 #!/usr/bin/env node
-import { Console } from "node:console";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { Command, CommanderError } from "commander";
-import { printable } from "../../shared/runtime/log.js";
-import { messageOf } from "../../shared/runtime/text.js";
-import { packageRoot } from "../build/package-root.js";
-import { addBuildCommand } from "./commands/build.js";
-import { addClusterCommand } from "./commands/cluster.js";
-import { addCostCommand } from "./commands/cost.js";
-import { addCrdsCommand } from "./commands/crds.js";
-import { addDevCommand } from "./commands/dev.js";
-import { addDlqCommand } from "./commands/dlq.js";
-import { addDoctorCommand } from "./commands/doctor.js";
-import { addForwardCommand } from "./commands/forward.js";
-import { addInitCommand } from "./commands/init.js";
-import { addKeyCommand } from "./commands/key.js";
-import { addPauseCommand } from "./commands/pause.js";
-import { addPlanCommand } from "./commands/plan.js";
-import { addRenderCommand } from "./commands/render.js";
-import { addRunCommand } from "./commands/run.js";
-import { addSandboxCommand } from "./commands/sandbox.js";
-import { addServeCommand } from "./commands/serve.js";
-import { addStatusCommand } from "./commands/status.js";
-import { addTypesCommand } from "./commands/types.js";
-import { addUninstallCommand } from "./commands/uninstall.js";
-import { addWhyCommand } from "./commands/why.js";
-import { addWorkerCommand } from "./commands/worker.js";
-import { asKubectlReads, UsageError } from "./usage.js";
+import { setFlagsFromString } from "node:v8";
 
-const { version }: { version: string } = JSON.parse(readFileSync(join(packageRoot(), "package.json"), "utf8"));
+// A forwarder mostly waits, and what it holds is the cost at rest. The optimising compiler would add to that, and so would a heap
+// that may grow to several times its live size between collections. Loading the program is enough to start the
+// optimising compiler, so this comes first.
+if (process.argv[2] === "forward") setFlagsFromString("--no-opt --heap-growing-percent=15");
 
-const program = new Command("rouse")
-  .description("Kubernetes controllers that run as stateless cloud functions")
-  .version(version)
-  .showHelpAfterError("Add --help for usage.")
-  .exitOverride();
-
-// A command's file only declares it, and imports the rest when it runs: a forwarder should load nothing it does not use.
-program.commandsGroup("Write:");
-for (const add of [addInitCommand, addDevCommand, addTypesCommand]) add(program);
-program.commandsGroup("Run:");
-for (const add of [addRunCommand, addForwardCommand, addWorkerCommand, addServeCommand, addSandboxCommand])
-  add(program);
-program.commandsGroup("Deploy:");
-for (const add of [
-  addBuildCommand,
-  addCrdsCommand,
-  addRenderCommand,
-  addClusterCommand,
-  addKeyCommand,
-  addUninstallCommand,
-])
-  add(program);
-program.commandsGroup("Operate:");
-for (const add of [
-  addStatusCommand,
-  addWhyCommand,
-  addPlanCommand,
-  addPauseCommand,
-  addDoctorCommand,
-  addDlqCommand,
-  addCostCommand,
-])
-  add(program);
-
-// The SDK's range is capped at releases that run on Node 20, and its notice would break the JSON log.
-process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-
-// What a controller prints must not end up in the YAML or JSON that a command writes.
-globalThis.console = new Console(process.stderr);
-
-// As when piped to `head`.
-process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));
-
-try {
-  await program.parseAsync(asKubectlReads(program, process.argv.slice(2)), { from: "user" });
-} catch (error) {
-  if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : 2);
-  process.stderr.write(`rouse: ${printable(messageOf(error))}\n`, () =>
-    process.exit(error instanceof UsageError ? 2 : 1),
-  );
-}
+await import("./program.js");

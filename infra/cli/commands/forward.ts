@@ -1,4 +1,3 @@
-import { setFlagsFromString } from "node:v8";
 import { Option, type Command } from "commander";
 import type { Delivery } from "../../../shared/delivery/delivery.js";
 import type { KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
@@ -54,9 +53,6 @@ async function descriptionsFor({ description, functions, built }: ForwardFlags):
 }
 
 async function forward(flags: ForwardFlags): Promise<void> {
-  // A forwarder mostly waits, and what it holds is the cost at rest. The optimising compiler would add to that,
-  // and so would a heap that may grow to several times its live size between collections.
-  setFlagsFromString("--no-opt --heap-growing-percent=15");
   const signal = promptShutdownSignal();
   const delivery = deliveryOf(flags);
   if (delivery === "local") throw new UsageError('pass --queue-url or --relay-url, or use "rouse run" to need neither');
