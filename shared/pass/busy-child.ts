@@ -1,6 +1,6 @@
 // Applying to a busy child: one whose status changes faster than a write can follow a read.
 import { isDeepStrictEqual } from "node:util";
-import { isControlledBy, type KubeObject, type ManagedFieldsEntry } from "../kube/object.js";
+import { isControlledBy, type KubeObject } from "../kube/object.js";
 import { succeeded, type Call } from "../kube/transport.js";
 import { keeperOf } from "../protocol/identity.js";
 import { parsePath, readPath, withPath } from "../runtime/json-path.js";
