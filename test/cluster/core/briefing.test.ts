@@ -169,7 +169,9 @@ for (const delivery of ALL_DELIVERIES) {
         return call.verb === "apply" && ++writes > 120 ? { code: 0, body: { message: "too slow" } } : proceed();
       };
       await createWidget(rouse, { names: numbered(200) });
-      await rouse.until(Widget, "w", ({ status }) => status?.conditions[0].status === "True");
+      await rouse.until(Widget, "w", ({ status }) => status?.conditions[0].status === "True", {
+        timeoutMs: oneByOne.timeoutMs,
+      });
       expect(await namesOf(rouse)).toHaveLength(200);
       expect(rouse.hints.length).toBeLessThanOrEqual(4);
     });
