@@ -115,10 +115,16 @@ async function removeSurplusClaims({ session, ctx, found }: Pass): Promise<void>
 export async function converge(pass: Pass): Promise<Found> {
   const { session, ctx, found, ledger } = pass;
   const secret = internalSecretFor(session, ctx.config, found.secret, ctx.random("cookie secret", 32));
+  const claims = convergeDataClaims(pass);
+  // A pod that started before its old claim was deleted would mount it, and so keep it from ever going.
+  const replacesClaim = dataClaimsFor(session, ctx.config).some((desired, index) => {
+    const live = found.dataClaims[index];
+    return live !== undefined && needsNewClaim(desired, live);
+  });
   const [workload, homeClaim, dataClaims, service, ingress] = await Promise.all([
-    convergeWorkload(pass),
+    replacesClaim && !ledger.hold ? claims.then(() => convergeWorkload(pass)) : convergeWorkload(pass),
     convergeHomeClaim(pass),
-    convergeDataClaims(pass),
+    claims,
     isInteractive(session) ? ledger.attempt(ctx.apply(ledger.gate(serviceFor(session), found.service))) : undefined,
     convergeIngress(pass),
     ledger.attempt(ctx.apply(ledger.gate(secret, found.secret))),
