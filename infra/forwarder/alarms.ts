@@ -1,10 +1,5 @@
 import type { Clock } from "../../shared/runtime/clock.js";
-
-/** Something that is to be looked at again at a certain time. */
-export interface Timed {
-  /** Looks at what is due, and sets its alarm again for whatever is not. */
-  evaluate(): void;
-}
+import type { Backlog, Timed } from "./backlog.js";
 
 const SLOT_MS = 60_000;
 
@@ -16,7 +11,10 @@ export class Alarms {
   readonly #clock: Clock;
   readonly #slots = new Map<number, { waiting: Set<Timed>; cancel(): void }>();
 
-  constructor(clock: Clock) {
+  constructor(
+    clock: Clock,
+    private readonly backlog: Backlog,
+  ) {
     this.#clock = clock;
   }
 
@@ -46,6 +44,6 @@ export class Alarms {
   #ring(alarm: number): void {
     const waiting = this.#slots.get(alarm)?.waiting ?? [];
     this.#slots.delete(alarm);
-    for (const timed of waiting) timed.evaluate();
+    for (const timed of waiting) this.backlog.add(timed);
   }
 }

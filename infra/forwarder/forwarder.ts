@@ -8,6 +8,7 @@ import { candidatesOf } from "../../shared/protocol/served.js";
 import { systemClock, type Clock } from "../../shared/runtime/clock.js";
 import { canonicalJson } from "../../shared/runtime/json.js";
 import type { Log } from "../../shared/runtime/log.js";
+import { Backlog } from "./backlog.js";
 import { CheckInObjects } from "./check-in-objects.js";
 import { CheckIns } from "./check-in.js";
 import { Copies } from "./copies.js";
@@ -63,7 +64,8 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
   const cluster = checkClusterName(options.cluster);
   const { signal } = stopping;
   const copies = new Copies(tuning.copyBytes);
-  const runtime: Runtime = { cluster, connection, clock, random, log, tuning, counters, signal, copies };
+  const backlog = new Backlog(clock);
+  const runtime: Runtime = { cluster, connection, clock, random, log, tuning, counters, signal, copies, backlog };
   const feeds = new Feeds(runtime);
   const views = new Map<string, KindView>();
   const trackers: Tracker[] = [];

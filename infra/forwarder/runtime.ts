@@ -2,6 +2,7 @@ import type { Connection } from "../../shared/kube/transport.js";
 import type { Cause } from "../../shared/protocol/hint.js";
 import type { Clock } from "../../shared/runtime/clock.js";
 import type { Log } from "../../shared/runtime/log.js";
+import type { Backlog } from "./backlog.js";
 import type { Copies } from "./copies.js";
 import type { Tuning } from "./tuning.js";
 
@@ -26,6 +27,7 @@ export interface Runtime {
   signal: AbortSignal;
   counters: Counters;
   copies: Copies;
+  backlog: Backlog;
 }
 
 export function newHintId(random: () => number): string {

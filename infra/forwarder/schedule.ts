@@ -12,8 +12,8 @@ import type { InputName } from "../../shared/protocol/receipt.js";
 import { backoff } from "../../shared/runtime/clock.js";
 import type { LogFields } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
-import type { Timed } from "./alarms.js";
 import { answerOf, receiptOn, stampOf, type Answer } from "./answers.js";
+import type { Timed } from "./backlog.js";
 import type { Sender } from "./dispatch.js";
 import { Guards } from "./guards.js";
 import { newHintId } from "./runtime.js";
@@ -151,7 +151,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   inputChanged(): void {
     const outstanding = this.#outstanding;
     if (outstanding) outstanding.changed ??= "other";
-    this.evaluate();
+    this.#around.runtime.backlog.add(this);
   }
 
   /** The delivery works again. */
@@ -164,6 +164,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   drop(): void {
     this.#setAnswers(undefined, undefined);
     this.#around.runtime.copies.drop(this);
+    this.#around.runtime.backlog.delete(this);
     this.#alarm = this.#around.alarms.move(this, this.#alarm, Infinity);
     this.#rest();
   }

@@ -29,7 +29,7 @@ export interface Sending {
 
 /** What a schedule needs of the rest of the forwarder. */
 export interface Surroundings {
-  readonly runtime: Pick<Runtime, "clock" | "random" | "log" | "tuning" | "counters" | "signal" | "copies">;
+  readonly runtime: Pick<Runtime, "clock" | "random" | "log" | "tuning" | "counters" | "signal" | "copies" | "backlog">;
   readonly controller: ControllerDescription;
   /** False until all of the controller's kinds have synced. */
   readonly active: boolean;

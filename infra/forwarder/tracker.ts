@@ -40,7 +40,7 @@ export class Tracker implements Subscriber, Surroundings, Ledger {
     readonly checkIns: CheckIns,
     private readonly receiptObjects: ReceiptObjects,
   ) {
-    this.alarms = new Alarms(runtime.clock);
+    this.alarms = new Alarms(runtime.clock, runtime.backlog);
   }
 
   start(): void {
@@ -51,7 +51,7 @@ export class Tracker implements Subscriber, Surroundings, Ledger {
   }
 
   evaluateAll(): void {
-    for (const schedule of this.schedules.values()) schedule.evaluate();
+    for (const schedule of this.schedules.values()) this.runtime.backlog.add(schedule);
   }
 
   stop(): void {

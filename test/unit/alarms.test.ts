@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { Alarms } from "../../infra/forwarder/alarms.js";
+import { Backlog } from "../../infra/forwarder/backlog.js";
 import { virtualClock } from "./simulation/virtual-clock.js";
 
 const HOUR = 3_600_000;
@@ -12,7 +13,7 @@ function setUp() {
     counts.set++;
     return () => (counts.cancelled++, cancel());
   };
-  const alarms = new Alarms({ now: clock.now, after });
+  const alarms = new Alarms({ now: clock.now, after }, new Backlog(clock));
   const start = clock.now();
   const sleepFor = (ms) => {
     const sleeper = {

@@ -1,5 +1,6 @@
 import { Alarms } from "../../../infra/forwarder/alarms.js";
 import { answerOf } from "../../../infra/forwarder/answers.js";
+import { Backlog } from "../../../infra/forwarder/backlog.js";
 import { Copies } from "../../../infra/forwarder/copies.js";
 import { Lane } from "../../../infra/forwarder/dispatch.js";
 import { Schedule } from "../../../infra/forwarder/schedule.js";
@@ -29,6 +30,7 @@ export function scheduleRig({ capacity = 4, namesOnly = false, tuning = {} } = {
       random: () => 0,
       log: silentLog,
       counters,
+      backlog: new Backlog(clock),
       copies: new Copies(tuning.copyBytes ?? DEFAULT_TUNING.copyBytes),
     },
     tuning: { ...DEFAULT_TUNING, ...tuning },
@@ -43,7 +45,7 @@ export function scheduleRig({ capacity = 4, namesOnly = false, tuning = {} } = {
   const around = {
     ...{ runtime, controller, checkIns, active: true },
     lane: new Lane({ capacity, namesOnly, patienceMs: PATIENCE_MS }),
-    alarms: new Alarms(clock),
+    alarms: new Alarms(clock, runtime.backlog),
     inputOf: (_primary, input) => view.get(nameOf(input)) ?? null,
     childListsOf: () => [CHILDREN],
     resubscribe(reader, _old, next) {
@@ -89,9 +91,10 @@ export function scheduleRig({ capacity = 4, namesOnly = false, tuning = {} } = {
   return {
     ...{ clock, sent, around, checkIns, readers, primary },
     causes: () => sent.map(({ cause }) => cause),
-    changeInput(input) {
+    changeInput(input, { readers: count = 1, object } = {}) {
+      const change = { kind: "ConfigMap", key: `ns/${nameOf(input)}`, object, readers: count };
       view.set(nameOf(input), `${++changes}`);
-      for (const [reader, names] of [...readers]) if (names.includes(nameOf(input))) reader.inputChanged();
+      for (const [reader, names] of [...readers]) if (names.includes(nameOf(input))) reader.inputChanged(change);
     },
     take: () => (sent.at(-1).take(), clock.run(0)),
     fail: (error = new Error("the queue is down")) => (sent.at(-1).fail(error), clock.run(0)),
