@@ -82,3 +82,9 @@ export const checkInOption = (): Option =>
   new Option("--check-in-seconds <n>", "how often to ask each function for its code and settings; 0 turns it off")
     .argParser((text) => (text === "0" ? 0 : positiveInteger(text)))
     .default(DEFAULT_TUNING.checkInMs / 1000);
+
+export const concurrencyOption = (): Option =>
+  new Option(
+    "--concurrency <n>",
+    "for each function: passes at once (default: 16), or on sqs the instances that this cluster may use (default: 6)",
+  ).argParser(positiveInteger);

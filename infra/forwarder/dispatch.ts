@@ -1,47 +1,84 @@
 import type { Delivery } from "../../shared/delivery/delivery.js";
+import { Turns } from "./turns.js";
+
+/**
+ * Why a hint is owed, most urgent first: someone has edited the primary; something else has changed, or a wake-up has
+ * come; an input that many primaries read has changed; or it is a resync, a new epoch or a plain resend.
+ */
+export const URGENCIES = ["edit", "change", "fan-out", "routine"] as const;
+export type Urgency = (typeof URGENCIES)[number];
 
 export interface Sender {
-  /** Its turn has come. It calls `release` when its hint is answered or given up on; a second call does nothing. */
-  send(release: () => void): void;
-  /** The delivery works again, so its hint need not wait for its back-off. */
-  revive(): void;
+  readonly namespace: string | undefined;
+  /** The length of its primary's JSON. */
+  readonly bytes: number;
+  /** Its turn has come. If its reason has passed meanwhile, it leaves the lane and returns false. */
+  isStillDue(): boolean;
+  /** It calls `release` when its hint is answered or given up on; a second call does nothing. */
+  send(release: () => void, batch: object): void;
+  /** The delivery works again, so its hint need not wait for its back-off. A `lost` one gives up its place too. */
+  revive(lost?: boolean): void;
 }
 
-/** When both kinds wait, one hint in this many is routine. */
-const ROUTINE_TURN = 5;
-/** Routine hints leave most of the capacity free, so that an edit never queues behind a resync. */
-const ROUTINE_SHARE = 1 / 4;
+/** One unit of the delivery's capacity: a pass, or on a queue an instance of the function with its batch of hints. */
+interface Place {
+  urgency: Urgency;
+  /** A sender is in two places while that of its last hint is being given up. */
+  senders: Set<Sender>;
+}
 
-/** One function's queue. Each function has its own, so one that fails holds up no other. */
+/** Less urgent hints are passed over at most this many times in a row. */
+const MOST_PASSED_OVER = 4;
+/** This share of the places is kept for namespaces that have no hint under way. */
+const RESERVED_SHARE = 1 / 8;
+/** Hints that come in their thousands leave most of the places free, and so most of the process and the API server. */
+const BULK_SHARE = 1 / 4;
+/** A pass holds its primary in memory many times over. No hint starts past this, or twice this for an idle namespace. */
+const MOST_BYTES = 1024 * 1024;
+
+const isBulk = (urgency: Urgency): boolean => urgency === "fan-out" || urgency === "routine";
+
+/**
+ * One function's queue. Each function has its own, so one that fails holds up no other. The most urgent hints go first,
+ * and among those the namespaces take turns.
+ */
 export class Lane {
   readonly delivery: Delivery;
-  readonly #fresh = new Set<Sender>();
-  readonly #routine = new Set<Sender>();
+  readonly #queues = URGENCIES.map((urgency) => ({ urgency, turns: new Turns<Sender>(), passedOver: 0 }));
   /** Those whose hint failed or is overdue, for a reason that may be the delivery's. */
   readonly #stalled = new Set<Sender>();
   /** An answer to another hint revives each stalled one only once, because it may be stalled for a reason of its own. */
   readonly #hopeful = new Set<Sender>();
   readonly #revived = new Set<Sender>();
-  /** Those whose hint holds a place. A sender has two while the place of its last hint is being given up. */
-  readonly #running = new Set<{ sender: Sender }>();
-  #routineRunning = 0;
-  #freshInARow = 0;
+  readonly #places = new Set<Place>();
+  /** The batches that were begun in this turn of the event loop. More hints can join them, as they have not left yet. */
+  readonly #open = new Map<Urgency, Place>();
+  /** The number of hints under way, by namespace. */
+  readonly #underWay = new Map<string | undefined, number>();
+  readonly #reserved: number;
+  #bytes = 0;
   #pumping = false;
 
   constructor(delivery: Delivery) {
     this.delivery = delivery;
+    this.#reserved = Math.round(delivery.capacity * RESERVED_SHARE);
   }
 
   /** Keeps its place if it is already waiting with the same urgency. */
-  enter(sender: Sender, fresh: boolean): void {
-    (fresh ? this.#routine : this.#fresh).delete(sender);
-    (fresh ? this.#fresh : this.#routine).add(sender);
+  enter(sender: Sender, urgency: Urgency): void {
+    for (const queue of this.#queues) {
+      if (queue.urgency === urgency) queue.turns.add(sender);
+      else queue.turns.delete(sender);
+    }
     this.#pump();
   }
 
   leave(sender: Sender): void {
-    this.#fresh.delete(sender);
-    this.#routine.delete(sender);
+    for (const { turns } of this.#queues) turns.delete(sender);
+  }
+
+  isWaiting(sender: Sender): boolean {
+    return this.#queues.some(({ turns }) => turns.has(sender));
   }
 
   get hasStalled(): boolean {
@@ -73,38 +110,82 @@ export class Lane {
    * fail. The lane's capacity paces what follows.
    */
   recovered(): void {
-    const underWay = [...this.#running].map(({ sender }) => sender);
-    for (const sender of [...this.#stalled, ...underWay]) sender.revive();
+    const underWay = [...this.#places].flatMap(({ senders }) => [...senders]);
+    for (const sender of [...this.#stalled, ...underWay]) sender.revive(true);
   }
 
   clear(): void {
-    this.#fresh.clear();
-    this.#routine.clear();
+    for (const { turns } of this.#queues) turns.clear();
   }
 
   #pump(): void {
     if (this.#pumping) return;
     this.#pumping = true;
-    while (this.#running.size < this.delivery.capacity) {
-      const routineMay = this.#routine.size > 0 && this.#routineRunning < this.delivery.capacity * ROUTINE_SHARE;
-      const routine = routineMay && (this.#fresh.size === 0 || this.#freshInARow >= ROUTINE_TURN - 1);
-      const [sender] = routine ? this.#routine : this.#fresh;
-      if (!sender) break;
-      this.leave(sender);
-      this.#freshInARow = routine ? 0 : this.#freshInARow + 1;
-      this.#start(sender, routine);
+    for (;;) {
+      const ready = this.#queues.flatMap((queue) => {
+        const sender = queue.turns.next((namespace) => this.#underWay.get(namespace) ?? 0);
+        return sender && this.#hasRoomFor(sender, queue.urgency) ? [{ queue, sender }] : [];
+      });
+      const chosen = ready.find(({ queue }) => queue.passedOver >= MOST_PASSED_OVER) ?? ready[0];
+      if (!chosen) break;
+      const { queue, sender } = chosen;
+      if (!sender.isStillDue()) continue;
+      for (const other of ready) other.queue.passedOver = other === chosen ? 0 : other.queue.passedOver + 1;
+      queue.turns.serve(sender);
+      this.#start(sender, queue.urgency);
     }
     this.#pumping = false;
   }
 
-  #start(sender: Sender, routine: boolean): void {
-    const place = { sender };
-    this.#running.add(place);
-    if (routine) this.#routineRunning++;
+  #hasRoomFor({ namespace }: Sender, urgency: Urgency): boolean {
+    const { capacity, namesOnly } = this.delivery;
+    const idle = !this.#underWay.has(namespace);
+    if (!namesOnly && this.#bytes >= (idle ? 2 : 1) * MOST_BYTES) return false;
+    if (this.#openPlace(urgency)) return true;
+    const spare = idle ? this.#reserved : 0;
+    if (this.#places.size >= capacity - this.#reserved + spare) return false;
+    if (!isBulk(urgency)) return true;
+    const urgencies = [...this.#places].map((place) => place.urgency);
+    // While someone waits for an edit, bulk hints only keep moving.
+    const share = urgencies.includes("edit") ? 1 : capacity * BULK_SHARE;
+    return urgencies.filter(isBulk).length < share + spare;
+  }
+
+  #openPlace(urgency: Urgency): Place | undefined {
+    const place = this.#open.get(urgency);
+    return place && this.#places.has(place) && place.senders.size < (this.delivery.batchSize ?? 1) ? place : undefined;
+  }
+
+  #newPlace(urgency: Urgency): Place {
+    const place = { urgency, senders: new Set<Sender>() };
+    this.#places.add(place);
+    // The last places are for one namespace each. A batch there would let a busy one in, whose passes may hang.
+    if (this.delivery.batchSize && this.#places.size <= this.delivery.capacity - this.#reserved) {
+      if (this.#open.size === 0) queueMicrotask(() => this.#open.clear());
+      this.#open.set(urgency, place);
+    }
+    return place;
+  }
+
+  #start(sender: Sender, urgency: Urgency): void {
+    const place = this.#openPlace(urgency) ?? this.#newPlace(urgency);
+    const { namespace, bytes } = sender;
+    const count = (step: number): void => {
+      const hints = (this.#underWay.get(namespace) ?? 0) + step;
+      if (hints > 0) this.#underWay.set(namespace, hints);
+      else this.#underWay.delete(namespace);
+      this.#bytes += step * bytes;
+    };
+    let released = false;
+    place.senders.add(sender);
+    count(1);
     sender.send(() => {
-      if (!this.#running.delete(place)) return;
-      if (routine) this.#routineRunning--;
+      if (released) return;
+      released = true;
+      count(-1);
+      place.senders.delete(sender);
+      if (place.senders.size === 0) this.#places.delete(place);
       this.#pump();
-    });
+    }, place);
   }
 }

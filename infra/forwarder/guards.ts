@@ -12,10 +12,19 @@ const COMPLAINTS: Record<Guard, string> = {
   stubborn: "hint postponed: passes keep leaving the same disagreement",
 };
 
+/** A hint that is owed. */
+export interface Owed {
+  disagreement: Disagreement | undefined;
+  wakeAt: number;
+  edited: boolean;
+  fields(): LogFields;
+}
+
 /** The two guards that keep a bug from becoming a bill, for one primary. They postpone a hint, and never drop one. */
 export class Guards {
-  /** For each rate limit, when its bucket will be full again. */
+  /** For each rate limit, when its bucket will be full again. Edits have their own, so that noise cannot hold one back. */
   #fullAt: number[] | undefined;
+  #editsFullAt: number[] | undefined;
   /** The disagreement that the last hint was sent for, and how many hints in a row were. */
   #signature: string | undefined;
   #repeats = 0;
@@ -24,20 +33,21 @@ export class Guards {
   #complainedAt = -Infinity;
 
   /** Counts a hint against the rate limits. */
-  count({ clock, tuning }: Context): void {
+  count({ clock, tuning }: Context, edited: boolean): void {
     const now = clock.now();
-    this.#fullAt = tuning.rateLimits.map(({ everyMs }, i) => Math.max(this.#fullAt?.[i] ?? now, now) + everyMs);
+    const before = edited ? this.#editsFullAt : this.#fullAt;
+    const fullAt = tuning.rateLimits.map(({ everyMs }, i) => Math.max(before?.[i] ?? now, now) + everyMs);
+    if (edited) this.#editsFullAt = fullAt;
+    else this.#fullAt = fullAt;
   }
 
-  rateAllowsAt({ tuning }: Context): number {
-    return Math.max(
-      0,
-      ...tuning.rateLimits.map(({ burst, everyMs }, i) => (this.#fullAt?.[i] ?? 0) - (burst - 1) * everyMs),
-    );
+  rateAllowsAt({ tuning }: Context, edited: boolean): number {
+    const fullAt = edited ? this.#editsFullAt : this.#fullAt;
+    return Math.max(0, ...tuning.rateLimits.map(({ burst, everyMs }, i) => (fullAt?.[i] ?? 0) - (burst - 1) * everyMs));
   }
 
-  sent(runtime: Context, disagreement: Disagreement | undefined): void {
-    this.count(runtime);
+  sent(runtime: Context, disagreement: Disagreement | undefined, edited: boolean): void {
+    this.count(runtime, edited);
     this.#repeats = disagreement && disagreement.signature === this.#signature ? this.#repeats + 1 : 1;
     this.#signature = disagreement?.signature;
     this.#counted = false;
@@ -56,18 +66,12 @@ export class Guards {
    * The earliest time for the next hint. A wake-up is not held back by a stubborn disagreement. `retryAt` replaces the
    * usual back-off for one.
    */
-  allowedAt(
-    runtime: Context,
-    disagreement: Disagreement | undefined,
-    wakeAt: number,
-    fields: () => LogFields,
-    retryAt?: number,
-  ): number {
+  allowedAt(runtime: Context, { disagreement, wakeAt, edited, fields }: Owed, retryAt?: number): number {
     const { clock, counters, log } = runtime;
     const now = clock.now();
     const repeated = disagreement !== undefined && disagreement.signature === this.#signature;
     const stubborn = Math.min(retryAt ?? (repeated ? this.#stubbornUntil : 0), wakeAt);
-    const rate = this.rateAllowsAt(runtime);
+    const rate = this.rateAllowsAt(runtime, edited);
     const at = Math.max(stubborn, rate);
     if (at <= now || this.#counted) return at;
 

@@ -5,8 +5,9 @@
 //      └────────── a new receipt, in any of the last three states             └── stalled <─────────┘
 import { ReceiptNotStored } from "../../shared/delivery/delivery.js";
 import type { KubeObject } from "../../shared/kube/object.js";
-import { fingerprint, UNSURE } from "../../shared/protocol/fingerprint.js";
+import { digest, fingerprint, fingerprintedText, UNSURE } from "../../shared/protocol/fingerprint.js";
 import type { Cause } from "../../shared/protocol/hint.js";
+import { PAUSED_ANNOTATION, POKED_ANNOTATION } from "../../shared/protocol/identity.js";
 import { newest } from "../../shared/protocol/receipt-homes.js";
 import type { InputName } from "../../shared/protocol/receipt.js";
 import { backoff } from "../../shared/runtime/clock.js";
@@ -14,12 +15,12 @@ import type { LogFields } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
 import { answerOf, receiptOn, stampOf, type Answer } from "./answers.js";
 import type { Timed } from "./backlog.js";
-import type { Sender } from "./dispatch.js";
+import { URGENCIES, type Sender, type Urgency } from "./dispatch.js";
 import { Guards } from "./guards.js";
 import { newHintId } from "./runtime.js";
 import type { Identity, Sending, Surroundings } from "./surroundings.js";
 import { disagreementOf, type Disagreement, type Viewed } from "./verdict.js";
-import type { Reader } from "./view.js";
+import type { Change, Reader } from "./view.js";
 
 /** A hint, with its resends, that no new receipt has answered yet. */
 interface Outstanding {
@@ -54,18 +55,31 @@ type State =
 
 const RESTING: State = { name: "resting" };
 const ROUTINE: readonly Cause[] = ["resync", "epoch"];
+/** A change that this many primaries read is a fan-out. */
+const FAN_OUT = 8;
+
+/** Changes when a person asks for something: a new spec or a deletion, which raise the generation, a poke or a pause. */
+function intentOf({ metadata: { generation = 0, annotations = {} } }: KubeObject): string | number {
+  const asked = [annotations[POKED_ANNOTATION], annotations[PAUSED_ANNOTATION]];
+  return asked.some(Boolean) ? digest([generation, ...asked].join()) : generation;
+}
 
 export class Schedule implements Identity, Reader, Sender, Timed {
   readonly namespace: string | undefined;
   readonly name: string;
   readonly uid: string;
+  bytes = 0;
   readonly #around: Surroundings;
   /** Made with the first hint, as most primaries need none for hours after a start. */
   #madeGuards: Guards | undefined;
   #state = RESTING;
   #self = "";
   #selfV1 = "";
-  #generation: number | undefined;
+  #intent: string | number | undefined;
+  /** The most urgent change since the last hint. */
+  #urgency: Urgency | undefined;
+  /** An input has changed since the state was worked out. That was put off, since the hint has to wait in any case. */
+  #stale = false;
   #deleting = false;
   #stamp: string | undefined;
   #onPrimary: Answer | undefined;
@@ -105,11 +119,14 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     const { controller, runtime } = this.#around;
     const { generation, deletionTimestamp } = object.metadata;
     const before = this.#self;
-    this.#self = fingerprint(controller.primary, object);
+    const text = fingerprintedText(controller.primary, object);
+    this.#self = digest(text);
+    this.bytes = text.length;
     const outstanding = this.#outstanding;
-    // Deletion raises the generation too.
-    if (generation !== this.#generation) {
-      this.#generation = generation;
+    const intent = intentOf(object);
+    if (before && this.#self !== before) this.#note(intent === this.#intent ? "change" : "edit");
+    if (intent !== this.#intent) {
+      this.#intent = intent;
       this.#madeGuards?.forgive();
       if (outstanding) Object.assign(outstanding, { sends: 0, failures: 0, changed: "spec" });
     } else if (outstanding && this.#self !== before) outstanding.changed ??= "other";
@@ -130,6 +147,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
         ![this.#self, UNSURE].includes(fresh.self);
       if (fresh && before && !mistaken) this.#answered();
     }
+    if (!before && this.#answer?.generation !== generation) this.#note("edit");
     this.#selfV1 = this.#onPrimary?.v === 1 ? fingerprint(controller.primary, object, 1) : "";
 
     this.#deleting = deletionTimestamp !== undefined;
@@ -148,16 +166,25 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     this.evaluate();
   }
 
-  inputChanged(): void {
+  inputChanged(change: Change): void {
+    const { lane, runtime } = this.#around;
     const outstanding = this.#outstanding;
+    const raised = this.#note(change.readers < FAN_OUT ? "change" : "fan-out");
+    if (outstanding?.changed && !raised) return;
     if (outstanding) outstanding.changed ??= "other";
-    this.#around.runtime.backlog.add(this);
+    this.#stale =
+      this.#state.name === "due" &&
+      !raised &&
+      (lane.isWaiting(this) || runtime.clock.now() < this.#guards.rateAllowsAt(runtime, this.#edited));
+    if (!this.#stale) runtime.backlog.add(this);
   }
 
   /** The delivery works again. */
-  revive(): void {
-    const outstanding = this.#outstanding;
-    if (outstanding) outstanding.changed ??= "delivery";
+  revive(lost = false): void {
+    const state = this.#state;
+    if ("hint" in state) state.hint.changed ??= "delivery";
+    // It may still be in the queue, so it is not sent again before it is overdue.
+    if (lost && state.name === "awaiting") queueMicrotask(state.hint.release);
     this.evaluate();
   }
 
@@ -171,28 +198,24 @@ export class Schedule implements Identity, Reader, Sender, Timed {
 
   /** Enters the lane if a hint is due, else sets an alarm for when one may be. */
   evaluate(): void {
-    const { active, runtime, lane, alarms } = this.#around;
-    if (!active) return;
-    const now = runtime.clock.now();
-    const at = this.#nextTime(now);
-    if (at > now) lane.leave(this);
-    this.#alarm = alarms.move(this, this.#alarm, at > now ? at : Infinity);
-    if (at > now) return;
-    const state = this.#state;
-    const changed = this.#outstanding?.changed;
-    lane.enter(this, state.name === "due" ? !ROUTINE.includes(state.cause) : changed === "spec" || changed === "other");
+    if (this.#around.active && this.#isDue()) this.#around.lane.enter(this, this.#urgencyInLane);
+  }
+
+  isStillDue(): boolean {
+    return !this.#stale || this.#isDue();
   }
 
   /** Its turn in the lane has come. */
-  send(release: () => void): void {
+  send(release: () => void, batch: object): void {
     const around = this.#around;
     const { clock, counters, log, signal, tuning } = around.runtime;
     const state = this.#state;
     const earlier = this.#outstanding;
     const { cause, disagreement } =
       state.name === "due" ? state : { cause: "resend" as const, disagreement: undefined };
-    if (!earlier) this.#guards.sent(around.runtime, disagreement);
-    else if (earlier.changed === "other") this.#guards.count(around.runtime);
+    if (!earlier) this.#guards.sent(around.runtime, disagreement, this.#edited);
+    else if (earlier.changed === "other") this.#guards.count(around.runtime, false);
+    this.#urgency = undefined;
     const id = newHintId(around.runtime.random);
     const { since = clock.now(), sends = 0, failures = 0, follower } = earlier ?? {};
     const hint: Outstanding = { id, since, sends: sends + 1, failures, release, follower };
@@ -209,6 +232,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
       copy,
       inputs: [...(this.#answer?.inputs ?? []), ...(this.#answer?.peeks ?? [])],
       hasReceiptObject: this.#inObject !== undefined,
+      batch,
     };
     around.deliver(this, sending).then(
       () => {
@@ -228,6 +252,33 @@ export class Schedule implements Identity, Reader, Sender, Timed {
         this.evaluate();
       },
     );
+  }
+
+  #isDue(): boolean {
+    const { runtime, lane, alarms } = this.#around;
+    const now = runtime.clock.now();
+    const at = this.#nextTime(now);
+    this.#stale = false;
+    if (at > now) lane.leave(this);
+    this.#alarm = alarms.move(this, this.#alarm, at > now ? at : Infinity);
+    return at <= now;
+  }
+
+  /** Notes a change, and tells whether it makes the next hint more urgent. */
+  #note(urgency: Urgency): boolean {
+    const raised = !this.#urgency || URGENCIES.indexOf(urgency) < URGENCIES.indexOf(this.#urgency);
+    if (raised) this.#urgency = urgency;
+    return raised;
+  }
+
+  get #edited(): boolean {
+    return this.#urgency === "edit";
+  }
+
+  get #urgencyInLane(): Urgency {
+    const state = this.#state;
+    if (state.name !== "due") return this.#urgency ?? "routine";
+    return ROUTINE.includes(state.cause) ? "routine" : (this.#urgency ?? "change");
   }
 
   get #guards(): Guards {
@@ -295,7 +346,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   #stall(hint: Outstanding, { earliestAt, backedOffAt }: Resend, read?: readonly InputName[]): void {
     const around = this.#around;
     this.#state = { name: "stalled", hint, earliestAt, backedOffAt };
-    const follower = (hint.follower ??= { inputs: [], inputChanged: () => this.inputChanged() });
+    const follower = (hint.follower ??= { inputs: [], inputChanged: (change) => this.inputChanged(change) });
     const inputs = [...around.childListsOf(this), ...(read ?? [])];
     around.resubscribe(follower, follower.inputs, inputs);
     follower.inputs = inputs;
@@ -321,7 +372,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
       case "stalled": {
         const { hint, earliestAt, backedOffAt } = state;
         if (!hint.changed) return backedOffAt;
-        const allowedAt = hint.changed === "other" ? this.#guards.rateAllowsAt(this.#around.runtime) : 0;
+        const allowedAt = hint.changed === "other" ? this.#guards.rateAllowsAt(this.#around.runtime, false) : 0;
         return Math.min(backedOffAt, Math.max(earliestAt, allowedAt));
       }
     }
@@ -338,7 +389,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     const disagreement = disagreementOf(answer, viewed);
     if (!disagreement) {
       this.#settleUntil = 0;
-      this.#foreign = undefined;
+      this.#foreign = this.#urgency = undefined;
       this.#madeGuards?.forgive();
     }
     const wakeAt = answer?.wakeAt ?? Infinity;
@@ -349,12 +400,13 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     // The primary's own watch is in order with a receipt on it. Any other may still be behind the receipt.
     const mayLag = cause === "input" || (cause === "self" && answer?.home === "object");
     if (mayLag && !wake && now < this.#settleUntil) return Math.min(this.#settleUntil, wakeAt);
-    if (cause !== "epoch") return this.#guards.allowedAt(around.runtime, disagreement, wakeAt, () => this.#fields());
+    const owed = { disagreement, wakeAt, edited: this.#edited, fields: () => this.#fields() };
+    if (cause !== "epoch") return this.#guards.allowedAt(around.runtime, owed);
 
     // The function may have been deployed anew, and this receipt be right. Only the function can say.
     if (around.checkIns.isAwaiting(this.#foreign?.asked)) return wakeAt;
     const retryAt = this.#foreign?.expected === around.checkIns.expected ? this.#foreign.retryAt : 0;
-    return this.#guards.allowedAt(around.runtime, disagreement, wakeAt, () => this.#fields(), retryAt);
+    return this.#guards.allowedAt(around.runtime, owed, retryAt);
   }
 
   /**

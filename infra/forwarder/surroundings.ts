@@ -25,6 +25,8 @@ export interface Sending {
   /** What the last pass read. */
   inputs: readonly InputName[];
   hasReceiptObject: boolean;
+  /** Its place in the lane. */
+  batch: object;
 }
 
 /** What a schedule needs of the rest of the forwarder. */
@@ -33,7 +35,7 @@ export interface Surroundings {
   readonly controller: ControllerDescription;
   /** False until all of the controller's kinds have synced. */
   readonly active: boolean;
-  readonly lane: Pick<Lane, "enter" | "leave" | "stall" | "unstall" | "worked" | "delivery">;
+  readonly lane: Pick<Lane, "enter" | "leave" | "isWaiting" | "stall" | "unstall" | "worked" | "delivery">;
   readonly alarms: Pick<Alarms, "move">;
   readonly checkIns: Pick<CheckIns, "expected" | "accepts" | "ask" | "isAwaiting" | "suspect">;
   inputOf(primary: Identity, input: InputName, version: Version): string | null | undefined;

@@ -99,7 +99,7 @@ export class Tracker implements Subscriber, Surroundings, Ledger {
     return [...this.kinds.values()].flatMap(({ source }) => childList(this.controller.name, source, primary) ?? []);
   }
 
-  deliver(primary: Identity, { id, cause, copy, inputs, hasReceiptObject }: Sending): Promise<void> {
+  deliver(primary: Identity, { id, cause, copy, inputs, hasReceiptObject, batch }: Sending): Promise<void> {
     const { namespace, name, uid } = primary;
     const { cluster, signal } = this.runtime;
     const controller = this.controller.name;
@@ -114,7 +114,7 @@ export class Tracker implements Subscriber, Surroundings, Ledger {
       children[list.kind] = members;
       return members.length > 0;
     });
-    const briefing: Briefing = { primary: copy, children, inputs: [...inputs, ...lists] };
+    const briefing: Briefing = { primary: copy, children, inputs: [...inputs, ...lists], batch };
     return this.lane.delivery.send(hint, signal, briefing);
   }
 }

@@ -35,6 +35,7 @@ const literal = (text: string): string => text.replaceAll("$", "$$$$");
 function argumentsOf(install: Install): string[] {
   return [
     ...deliveryArguments(install),
+    ...(install.concurrency ? [`--concurrency=${install.concurrency}`] : []),
     `--cluster=${install.cluster}`,
     ...(install.served.length > 0 ? [`--namespace=${install.served.join()}`] : []),
     "--leader-elect",

@@ -18,6 +18,7 @@ export interface Install extends InstallRecord {
   ownCrds?: boolean;
   /** For `sqs` and `relay`. Left out, the forwarder has its default. */
   checkInSeconds?: number;
+  concurrency?: number;
   /** A function's queue or relay URL. Not called for `local`. */
   urlOf(name: string): string;
   allowInsecure?: boolean;

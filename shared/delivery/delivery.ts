@@ -6,8 +6,10 @@ import type { InputName } from "../protocol/receipt.js";
 
 /** How one function's hints reach it. */
 export interface Delivery {
-  /** How many hints may be under way at once. */
+  /** How many hints, or batches of them, may be under way at once. */
   readonly capacity: number;
+  /** How many hints one instance of the function takes together. Left out: each travels alone. */
+  readonly batchSize?: number;
   /** How long to wait for the receipt, once `send` has resolved, before the first resend. */
   readonly patienceMs: number;
   /** It carries the names in a briefing and nothing else, so the forwarder need keep no more. */

@@ -28,6 +28,8 @@ export interface Briefing {
   children?: KnownChildren;
   /** What the last pass read. */
   inputs?: readonly InputName[];
+  /** Hints with the very same object here are to reach one instance of the function together. */
+  batch?: object;
 }
 
 export type ListName = Extract<InputName, { selector: string }>;

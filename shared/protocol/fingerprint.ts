@@ -41,11 +41,8 @@ function contentOf({ apiVersion: _version, kind: _kind, metadata, ...content }: 
   };
 }
 
-/**
- * The one definition of "changed", for forwarder and function alike. The versions differ only for an object with
- * receipts in its status, which version 1 does not know to leave out.
- */
-export function fingerprint(
+/** All of an object that its fingerprint covers. */
+export function fingerprintedText(
   source: Pick<Source, "builtin" | "fields">,
   object: KubeObject,
   version: Version = 2,
@@ -54,9 +51,17 @@ export function fingerprint(
   if (source.fields) {
     const content = contentOf(object, version);
     const values = source.fields.map((path) => readPath(content, parsePath(path)));
-    return digest(canonicalJson([uid, deletionTimestamp !== undefined, values]));
+    return canonicalJson([uid, deletionTimestamp !== undefined, values]);
   }
-  return digest(source.builtin ? `${uid}/${resourceVersion}` : canonicalJson(contentOf(object, version)));
+  return source.builtin ? `${uid}/${resourceVersion}` : canonicalJson(contentOf(object, version));
+}
+
+/**
+ * The one definition of "changed", for forwarder and function alike. The versions differ only for an object with
+ * receipts in its status, which version 1 does not know to leave out.
+ */
+export function fingerprint(source: Pick<Source, "builtin" | "fields">, object: KubeObject, version?: Version): string {
+  return digest(fingerprintedText(source, object, version));
 }
 
 export function needsOnlyMetadata({ builtin, fields }: Pick<Source, "builtin" | "fields">): boolean {

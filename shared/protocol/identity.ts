@@ -5,6 +5,8 @@ import { digest, RECEIPT_PREFIX } from "./fingerprint.js";
 
 /** On a primary, it stops passes from running the controller. */
 export const PAUSED_ANNOTATION = "rouse.dev/paused";
+/** On a primary, `rouse poke` sets it to the time, which causes a pass. */
+export const POKED_ANNOTATION = "rouse.dev/poked";
 /** On a child, it holds the digest of the manifest that was last applied. */
 export const APPLIED_ANNOTATION = "rouse.dev/applied";
 

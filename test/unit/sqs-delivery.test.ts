@@ -5,13 +5,14 @@ import { groupIdOf, sqsDelivery } from "../../shared/delivery/sqs/send.js";
 import { DEFAULT_PASS_TIMEOUT_MS } from "../../shared/pass/run.js";
 import { hintFor, recordedQueue } from "./sqs-fixtures.js";
 
+const ONE_BATCH = {};
 const namesIn = ({ Entries }) => Entries.map(({ MessageBody }) => JSON.parse(MessageBody).name);
 
-function sendAll(queue, hints, { signal }) {
+function sendAll(queue, hints, { signal }, batchOf = () => ONE_BATCH) {
   const delivery = sqsDelivery(queue);
   return Promise.all(
-    hints.map((hint) =>
-      delivery.send(hint, signal).then(
+    hints.map((hint, index) =>
+      delivery.send(hint, signal, { batch: batchOf(index) }).then(
         () => "sent",
         ({ message }) => message,
       ),
@@ -19,10 +20,14 @@ function sendAll(queue, hints, { signal }) {
   );
 }
 
-test("hints that are due together travel in batches of ten", async (context) => {
+test("the hints of a batch travel in one call, and in a message group that no other batch has", async (context) => {
   const queue = await recordedQueue(context);
   const hints = Array.from({ length: 23 }, (_, index) => hintFor(`w${index}`));
-  expect(await sendAll(queue, hints, context)).toEqual(hints.map(() => "sent"));
+  const batches = [{}, {}, {}];
+  expect(await sendAll(queue, hints, context, (i) => batches[Math.floor(i / 10)])).toEqual(hints.map(() => "sent"));
+  const groups = queue.sent.map(({ Entries }) => [...new Set(Entries.map(({ MessageGroupId }) => MessageGroupId))]);
+  expect(groups.map(({ length }) => length)).toEqual([1, 1, 1]);
+  expect(new Set([...groups.flat(), groupIdOf(hints[0])]).size).toBe(4);
   expect(queue.sent.map(({ Entries }) => Entries.length)).toEqual([10, 10, 3]);
   expect(queue.sent.flatMap(namesIn)).toEqual(hints.map(({ name }) => name));
 });
@@ -39,9 +44,9 @@ test("a second hint for a primary is not swallowed as a duplicate, and keeps its
   }
 });
 
-test("a group is one primary of one controller in one cluster, and its id fits SQS", () => {
+test("the group of a lone hint is one primary of one controller in one cluster, and its id fits SQS", () => {
   const others = [{ cluster: "west" }, { controller: "gadget" }, { uid: "replaced" }].map((more) => hintFor("w", more));
-  expect(new Set([hintFor("w"), hintFor("w"), ...others].map(groupIdOf)).size).toBe(4);
+  expect(new Set([hintFor("w"), hintFor("w"), ...others].map((hint) => groupIdOf(hint))).size).toBe(4);
   expect(groupIdOf(hintFor("w".repeat(253), { cluster: "c".repeat(63) }))).toMatch(/^[!-~]{1,128}$/);
 });
 

@@ -10,6 +10,7 @@ import {
   builtOption,
   checkInOption,
   clusterOption,
+  concurrencyOption,
   functionsOption,
   logFor,
   logLevelOption,
@@ -26,6 +27,7 @@ interface ForwardFlags extends KubeconfigOptions, DeliveryFlags, ReplicaFlags {
   built?: string;
   relayKeyFile?: string;
   checkInSeconds: number;
+  concurrency?: number;
   namespace?: string[];
   cluster: string;
   logLevel: LogLevel;
@@ -33,18 +35,19 @@ interface ForwardFlags extends KubeconfigOptions, DeliveryFlags, ReplicaFlags {
 
 type Deliver = (description: FunctionDescription, url: string, transport: Transport) => Delivery;
 
-async function bySqs(): Promise<Deliver> {
+async function bySqs({ concurrency }: ForwardFlags): Promise<Deliver> {
   const { sqsDelivery } = await import("../../../shared/delivery/sqs/send.js");
   const { queueFor } = await import("../queue.js");
-  return (_description, url) => sqsDelivery(queueFor(url));
+  return (_description, url) => sqsDelivery({ ...queueFor(url), capacity: concurrency });
 }
 
-async function byRelay({ relayKeyFile, allowInsecure }: ForwardFlags, log: Log): Promise<Deliver> {
+async function byRelay({ relayKeyFile, allowInsecure, concurrency }: ForwardFlags, log: Log): Promise<Deliver> {
   if (!relayKeyFile) throw new UsageError('--relay-url needs --relay-key-file; "rouse key new" makes a key');
   const { relayDelivery } = await import("../../../shared/delivery/relay/send.js");
   const { relayKeyFrom } = await import("../forward-inputs.js");
   const key = relayKeyFrom(relayKeyFile, log);
-  return (description, url, transport) => relayDelivery({ url, description, key, transport, log, allowInsecure });
+  return (description, url, transport) =>
+    relayDelivery({ url, description, key, transport, log, allowInsecure, capacity: concurrency });
 }
 
 async function descriptionsFor({ description, functions, built }: ForwardFlags): Promise<FunctionDescription[]> {
@@ -63,7 +66,7 @@ async function forward(flags: ForwardFlags): Promise<void> {
   const descriptions = await descriptionsFor(flags);
   const urlOf = urlsFor(delivery, flags, descriptions);
   const targets = descriptions.map((description) => ({ description, url: urlOf(description.name) }));
-  const deliver = await (delivery === "sqs" ? bySqs() : byRelay(flags, log));
+  const deliver = await (delivery === "sqs" ? bySqs(flags) : byRelay(flags, log));
   const { connection } = await connectOrExplain(flags);
   const functions = targets.map(({ description, url }) => ({
     description,
@@ -89,6 +92,7 @@ export function addForwardCommand(program: Command): void {
   withDeliveryOptions(command, ["sqs", "relay"])
     .option("--relay-key-file <path>", "this cluster's relay key; a new one in the file is used at once")
     .addOption(checkInOption())
+    .addOption(concurrencyOption())
     .addOption(namespacesOption())
     .addOption(clusterOption())
     .addOption(logLevelOption())

@@ -6,6 +6,7 @@ import { deliveryOf, repeated, urlsFor, withDeliveryOptions, type DeliveryFlags 
 import {
   builtOption,
   checkInOption,
+  concurrencyOption,
   clusterOption,
   functionsOption,
   namespacesOption,
@@ -26,6 +27,7 @@ interface RenderFlags extends DeliveryFlags {
   crds: boolean;
   ownCrds: boolean;
   checkInSeconds?: number;
+  concurrency?: number;
   helm?: string;
   serviceAccountAnnotation?: Record<string, string>;
   imagePullSecret?: string[];
@@ -104,6 +106,7 @@ async function render(given: RenderFlags, command: Command): Promise<void> {
     crds,
     ownCrds: flags.ownCrds,
     checkInSeconds: flags.checkInSeconds,
+    concurrency: flags.concurrency,
     urlOf: await urlLookup(flags, descriptions),
     allowInsecure: flags.allowInsecure,
     caConfigMap: flags.caConfigMap,
@@ -156,6 +159,7 @@ export function addRenderCommand(program: Command): void {
     .option("--no-crds", "leave the functions' CRDs out, as when the cluster has the upstream project's")
     .option("--no-own-crds", "leave out the CRDs of Receipt and CheckIn, as when another install has brought them")
     .addOption(checkInOption())
+    .addOption(concurrencyOption())
     .option("--helm <dir>", "write a chart here instead of printing")
     .option("--service-account-annotation <key=value>", "for the forwarder's account; may be repeated", annotation)
     .option("--aws-role-arn <arn>", "sqs: assume this role with the service account's token", word)

@@ -88,7 +88,7 @@ export function addWorkerCommand(program: Command): void {
       "the SQS FIFO queue; {function} stands for each function's name, or repeat it as name=url",
       repeated,
     )
-    .option("--concurrency <n>", "batches at once, for each function", positiveInteger, 8)
+    .option("--concurrency <n>", "batches at once, for each function", positiveInteger, 16)
     .addOption(registryOption())
     .addOption(clusterOption())
     .addOption(logLevelOption())

@@ -1,6 +1,6 @@
 import { ApiError } from "../../../shared/kube/errors.js";
 import { resourceName, succeeded, type Call } from "../../../shared/kube/transport.js";
-import { PAUSED_ANNOTATION } from "../../../shared/protocol/identity.js";
+import { PAUSED_ANNOTATION, POKED_ANNOTATION } from "../../../shared/protocol/identity.js";
 import { UsageError } from "../usage.js";
 import { isPaused } from "./examine.js";
 import { isoTime } from "./output.js";
@@ -24,8 +24,6 @@ export interface Annotated {
   error?: string;
 }
 
-/** Any change to a primary makes its receipt disagree. This one means nothing else. */
-const POKED_ANNOTATION = "rouse.dev/poked";
 const WRITES_AT_ONCE = 8;
 
 function effectOf(action: Action, paused: boolean): { result: string; annotations?: object } {

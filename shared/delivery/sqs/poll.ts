@@ -22,7 +22,7 @@ const SILENCE_MS = 10_000;
 
 /** Does what Lambda's event source mapping does: polls a queue, calls the handler, deletes what it did not fail. */
 export async function pollQueue(options: WorkerOptions): Promise<void> {
-  const { client, queueUrl, handler, log, signal, concurrency = 8, timeoutMs = DEFAULT_PASS_TIMEOUT_MS } = options;
+  const { client, queueUrl, handler, log, signal, concurrency = 16, timeoutMs = DEFAULT_PASS_TIMEOUT_MS } = options;
 
   async function receive(): Promise<Message[]> {
     const limit = deadline(systemClock, LONG_POLL_SECONDS * 1000 + SILENCE_MS, "SQS went silent", signal);

@@ -8,6 +8,7 @@ import { messageFor } from "./message.js";
 export interface SqsDeliveryOptions {
   client: SQSClient;
   queueUrl: string;
+  /** How many instances of the function this cluster may keep busy. */
   capacity?: number;
   /** Above the queue's visibility timeout, so that a message whose function died gets its own second try first. */
   patienceMs?: number;
@@ -16,6 +17,7 @@ export interface SqsDeliveryOptions {
 interface Entry {
   hint: Hint;
   message: string;
+  batch: object | undefined;
   resolve(): void;
   reject(error: unknown): void;
 }
@@ -24,20 +26,24 @@ const BATCH_SIZE = 10;
 const MAX_TRIES = 3;
 const SILENCE_MS = 15_000;
 
-export function groupIdOf({ cluster, controller, uid }: Hint): string {
-  return hash("sha256", `${cluster}/${controller}/${uid}`);
+/** A hint that travels alone is in its primary's group. A batch gets a new one, so that it waits behind no older pass. */
+export function groupIdOf({ cluster, controller, uid, id }: Hint, alone = true): string {
+  return hash("sha256", `${cluster}/${controller}/${alone ? uid : id}`);
 }
 
-/** Sends hints to a FIFO queue. Those that become due in the same turn of the event loop travel in one batch. */
-export function sqsDelivery({ client, queueUrl, capacity = 64, patienceMs = 50_000 }: SqsDeliveryOptions): Delivery {
+/**
+ * Sends hints to a FIFO queue. A batch is one message group, which SQS hands to one instance of the function at a time.
+ * So a cluster keeps no more instances busy than it has batches under way.
+ */
+export function sqsDelivery({ client, queueUrl, capacity = 6, patienceMs = 50_000 }: SqsDeliveryOptions): Delivery {
   const waiting: Entry[] = [];
 
   /** SQS can answer 200 and still have failed some entries. */
-  async function sendBatch(entries: Entry[], signal: AbortSignal, attempt = 1): Promise<void> {
+  async function sendBatch(entries: Entry[], group: string, signal: AbortSignal, attempt = 1): Promise<void> {
     const Entries = entries.map(({ hint, message }, index) => ({
       Id: String(index),
       MessageBody: message,
-      MessageGroupId: groupIdOf(hint),
+      MessageGroupId: group,
       // SQS swallows a repeated id for five minutes, so it must be new for each send, as the hint's id is.
       MessageDeduplicationId: hint.id,
     }));
@@ -54,24 +60,30 @@ export function sqsDelivery({ client, queueUrl, capacity = 64, patienceMs = 50_0
     });
     if (again.length === 0) return;
     await pause(systemClock, backoff(attempt, 100, 1000, Math.random()), signal);
-    await sendBatch(again, signal, attempt + 1);
+    await sendBatch(again, group, signal, attempt + 1);
   }
 
   function flush(signal: AbortSignal): void {
-    while (waiting.length > 0) {
-      const batch = waiting.splice(0, BATCH_SIZE);
-      sendBatch(batch, signal).catch((error: unknown) => batch.forEach((entry) => entry.reject(error)));
+    const batches = new Map<object, [Entry, ...Entry[]]>();
+    for (const entry of waiting.splice(0)) {
+      const key = entry.batch ?? entry;
+      if (!batches.get(key)?.push(entry)) batches.set(key, [entry]);
+    }
+    for (const batch of batches.values()) {
+      const rejectAll = (error: unknown): void => batch.forEach((entry) => entry.reject(error));
+      sendBatch(batch, groupIdOf(batch[0].hint, batch.length === 1), signal).catch(rejectAll);
     }
   }
 
   const send: Delivery["send"] = (hint, signal, briefing) =>
     new Promise((resolve, reject) => {
       const message = messageFor(hint, briefing);
-      if (waiting.push({ hint, message, resolve, reject }) === 1) setImmediate(flush, signal);
+      if (waiting.push({ hint, message, batch: briefing?.batch, resolve, reject }) === 1) setImmediate(flush, signal);
     });
 
   return {
     capacity,
+    batchSize: BATCH_SIZE,
     patienceMs,
     namesOnly: true,
     send,

@@ -20,7 +20,7 @@ const controller = { name: "widget", primary: { builtin: false }, resyncMs: 10 *
 const nameOf = (input) => input.name ?? input.selector;
 
 /** Schedules in fake surroundings, without jitter. Each of `sent` has `take` and `fail`, which end its delivery. */
-export function scheduleRig({ capacity = 4, namesOnly = false, tuning = {} } = {}) {
+export function scheduleRig({ capacity = 4, batchSize, namesOnly = false, tuning = {} } = {}) {
   const clock = virtualClock();
   const [sent, readers, view] = [[], new Map(), new Map()];
   const counters = { hints: {}, postponed: { rate: 0, stubborn: 0 }, failedSends: 0 };
@@ -44,7 +44,7 @@ export function scheduleRig({ capacity = 4, namesOnly = false, tuning = {} } = {
   };
   const around = {
     ...{ runtime, controller, checkIns, active: true },
-    lane: new Lane({ capacity, namesOnly, patienceMs: PATIENCE_MS }),
+    lane: new Lane({ capacity, batchSize, namesOnly, patienceMs: PATIENCE_MS }),
     alarms: new Alarms(clock, runtime.backlog),
     inputOf: (_primary, input) => view.get(nameOf(input)) ?? null,
     childListsOf: () => [CHILDREN],
@@ -56,10 +56,10 @@ export function scheduleRig({ capacity = 4, namesOnly = false, tuning = {} } = {
   };
   let changes = 0;
 
-  function primary(name = "a") {
-    const metadata = { namespace: "ns", name, uid: name, generation: 1 };
+  function primaryIn(namespace, name, value = 0) {
+    const metadata = { namespace, name, uid: name, generation: 1 };
     const schedule = new Schedule(around, metadata);
-    let object = { metadata, spec: { value: 0 } };
+    let object = { metadata, spec: { value } };
     const show = (fields) => schedule.update((object = { ...object, ...fields }));
     function receipt({ wakeInMs = 10 * HOUR, reads = [], ...fields } = {}) {
       return formatReceipt({
@@ -89,7 +89,8 @@ export function scheduleRig({ capacity = 4, namesOnly = false, tuning = {} } = {
   }
 
   return {
-    ...{ clock, sent, around, checkIns, readers, primary },
+    ...{ clock, sent, around, checkIns, readers, view, primaryIn },
+    primary: (name = "a") => primaryIn("ns", name),
     causes: () => sent.map(({ cause }) => cause),
     changeInput(input, { readers: count = 1, object } = {}) {
       const change = { kind: "ConfigMap", key: `ns/${nameOf(input)}`, object, readers: count };

@@ -111,8 +111,10 @@ export function timelyHints(clock, { patienceMs, rateLimit }, broken) {
       if (!object.spec || object.kind === "CheckIn") return;
       const inObject = object.kind === "Receipt";
       const { uid } = inObject ? object.spec.primary : object.metadata;
-      if (!primaries.has(uid)) primaries.set(uid, { sends: [], wakeAt: new Map() });
+      if (!primaries.has(uid)) primaries.set(uid, { sends: [], unedited: [], wakeAt: new Map() });
       const [known, now] = [primaries.get(uid), clock.now()];
+      if (!inObject && known.generation !== object.metadata.generation)
+        Object.assign(known, { generation: object.metadata.generation, editedAt: now });
       const home = inObject ? "inObject" : "onPrimary";
       const [earlier, receipts] = [known[home], receiptsIn(object)];
       known[home] = receipts;
@@ -136,10 +138,13 @@ export function timelyHints(clock, { patienceMs, rateLimit }, broken) {
       if (ordered && ["timer", "retry", "resync"].includes(cause) && now < known.wakeAt.get(home) - 1)
         broken(`${name} was woken early`);
       if (briefing.primary && (cause === "resend" || receiptObject)) broken(`${name} must be read live`);
+      // Edits have a rate limit of their own.
       if (cause !== "resend") known.sends.push(now);
+      if (cause !== "resend" && known.editedAt < known.sentAt) known.unedited.push(now);
+      known.sentAt = now;
       const allowedSince = (time) => rateLimit.burst + (now - time + 1) / rateLimit.everyMs;
-      if (known.sends.some((time, i) => known.sends.length - i > allowedSince(time)))
-        broken(`${name} is over its rate limit`);
+      const exceed = (sends, limits) => sends.some((time, i) => sends.length - i > limits * allowedSince(time));
+      if (exceed(known.unedited, 1) || exceed(known.sends, 2)) broken(`${name} is over its rate limit`);
       known.outstandingAt = taken && ordered ? now : undefined;
     },
     /** The delivery has said that the hint will not be answered. */
