@@ -1,6 +1,6 @@
 import type * as Sdk from "@aws-sdk/client-ssm";
 import { messageOf } from "../runtime/text.js";
-import type { Store } from "./store.js";
+import { ThrottledError, type Store } from "./store.js";
 
 /** The calls that are made on Parameter Store. A refusal is an error whose `name` is AWS's code. */
 export interface Ssm {
@@ -20,11 +20,14 @@ export function ssmPrefix(location: string): string | undefined {
   throw new Error(`${JSON.stringify(location)} is not a Parameter Store path, such as ssm:/rouse/prod`);
 }
 
+const isRefusal = (error: unknown, code: string): boolean => error instanceof Error && error.name === code;
+
 /** A registry of SecureString parameters named `<prefix>/<section>/<name>`. */
 export function ssmStore(prefix: string, ssm: Ssm): Store {
   const failure = (action: string, name: string) => (error: unknown) => {
-    if (error instanceof Error && error.name === "ParameterNotFound") return undefined;
-    throw new Error(`cannot ${action} ${name} in Parameter Store: ${messageOf(error)}`, { cause: error });
+    if (isRefusal(error, "ParameterNotFound")) return undefined;
+    const Failure = isRefusal(error, "ThrottlingException") ? ThrottledError : Error;
+    throw new Failure(`cannot ${action} ${name} in Parameter Store: ${messageOf(error)}`, { cause: error });
   };
   return {
     async get(section, name) {

@@ -13,7 +13,7 @@ const record = (messageId, body, group = messageId, SenderId = "forwarder") => (
   attributes: { MessageGroupId: group, SenderId },
 });
 
-/** `east` holds every Widget, `down` does not answer, and `broken` cannot be looked up. */
+/** `east` holds every Widget, `down` does not answer, `broken` cannot be looked up, and `stuck`'s look-up never ends. */
 function setUp({ reconcile = () => {}, settings = {}, remainingMs = 600_000 } = {}) {
   const config = z.object({ WORD: z.string().optional() });
   const fn = hostFunction("test", defineController({ name: "widget", for: Widget, config, reconcile }), "epoch");
@@ -26,6 +26,7 @@ function setUp({ reconcile = () => {}, settings = {}, remainingMs = 600_000 } = 
   const calls = { east, down: async () => noAnswer("connection refused") };
   async function findCluster(name) {
     if (name === "broken") throw new Error("throttled");
+    if (name === "stuck") await new Promise(() => {});
     return calls[name] && { transport: { call: calls[name] }, allows: (sender) => sender === "forwarder" };
   }
   const log = recordingLog();
@@ -65,6 +66,12 @@ test.for([
   expect(counters()).toEqual([counter]);
   expect(receipts.map(({ name }) => name)).toEqual(["b"]);
 });
+
+test("a look-up that would outlast the invocation drops its hint, and does not fail the batch", async () => {
+  const { failed, counters } = setUp({ remainingMs: 0 });
+  expect(await failed(record("1", hintFor("a", { cluster: "stuck" })))).toEqual([]);
+  expect(counters()).toEqual(["RegistryFailed"]);
+}, 10_000);
 
 test("hints for one primary make one pass, which answers the newest from the cluster's own sender", async () => {
   const { failed, receipts, counters } = setUp();

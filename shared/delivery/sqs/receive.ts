@@ -7,7 +7,7 @@ import { checkInWrite, isCheckIn } from "../../protocol/check-in.js";
 import { hintFields, parseHint, type Hint } from "../../protocol/hint.js";
 import { deadline, systemClock } from "../../runtime/clock.js";
 import { messageOf } from "../../runtime/text.js";
-import type { FindCluster } from "./clusters.js";
+import type { Cluster, FindCluster } from "./clusters.js";
 import { briefingIn } from "./message.js";
 
 /** The parts of Lambda's SQS event that are read. */
@@ -47,7 +47,7 @@ export const visibilitySeconds = (timeoutMs: number): number => Math.ceil(timeou
  * that is dropped is logged with a `counter` field, for a metric filter to count.
  */
 export function sqsHandler(fn: HostedFunction, { findCluster, ...options }: SqsHandlerOptions): SqsHandler {
-  const { log } = options;
+  const { log, clock = systemClock } = options;
 
   const drop = (hint: Hint, counter: string, why: string, error?: string): void =>
     log.warn(`hint dropped: ${why}`, { ...hintFields(hint), counter, error });
@@ -56,7 +56,6 @@ export function sqsHandler(fn: HostedFunction, { findCluster, ...options }: SqsH
   async function checkIn(hint: Hint, transport: Transport, settings: Settings, timeoutMs: number): Promise<void> {
     const answer = await answerCheckIn(fn, hint, settings, log);
     if (!hint.install) return;
-    const { clock = systemClock } = options;
     const call = checkInWrite(hint.install, fn.description.name, hint, answer, clock.now());
     const limit = deadline(clock, timeoutMs, "the check-in ran out of time", options.signal);
     const reply = await transport.call(call, limit.signal).finally(limit.release);
@@ -64,14 +63,21 @@ export function sqsHandler(fn: HostedFunction, { findCluster, ...options }: SqsH
       drop(hint, "Unanswered", "its check-in could not be answered", new ApiError(call, reply).message);
   }
 
+  /** A throttled registry can be slower than a short timeout, and an invocation that times out fails its whole batch. */
+  function lookUp(name: string, timeoutMs: number): Promise<[Cluster | undefined, Settings]> {
+    const { settings } = options;
+    const found = Promise.all([findCluster(name), typeof settings === "function" ? settings() : settings]);
+    return new Promise((resolve, reject) => {
+      const cancel = clock.after(timeoutMs, () => reject(new Error("it did not answer before the function's timeout")));
+      void found.finally(cancel).then(resolve, reject);
+    });
+  }
+
   /** `sent` are the hints for one primary, newest first. They need one pass. */
   async function handle(sent: [Sent, ...Sent[]], timeLeft: () => number): Promise<void> {
     const [{ hint: newest }] = sent;
     try {
-      const [cluster, settings] = await Promise.all([
-        findCluster(newest.cluster),
-        typeof options.settings === "function" ? options.settings() : options.settings,
-      ]);
+      const [cluster, settings] = await lookUp(newest.cluster, timeLeft());
       if (!cluster) return drop(newest, "UnknownCluster", "its cluster is not registered");
       for (const { hint, sender } of sent) {
         if (!cluster.allows(sender)) drop(hint, "WrongSender", "its sender is not that cluster's", `sent by ${sender}`);

@@ -1,0 +1,148 @@
+// What a real Parameter Store does and moto does not: it throttles, refuses, and takes the key anew with each write.
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
+import { expect, test, vi } from "vitest";
+import { lambdaSsm } from "../../infra/clouds/aws/lambda-ssm.js";
+import { FRESH_MS } from "../../shared/registry/cache.js";
+import { clusterFinder, keyFinder, settingsReader } from "../../shared/registry/lookups.js";
+import { openRegistry } from "../../shared/registry/registry.js";
+import { ssmStore } from "../../shared/registry/ssm-store.js";
+import { virtualClock } from "./simulation/virtual-clock.js";
+
+const CLUSTERS = Array.from({ length: 50 }, (_, index) => `c${index}`);
+const ENTRY = JSON.stringify({
+  v: 1,
+  server: "https://127.0.0.1:1",
+  auth: { type: "token", token: "t" },
+  senders: ["*"],
+  keys: [{ id: "a", secret: "secret" }],
+});
+const FLEET = Object.fromEntries(
+  CLUSTERS.flatMap((name) => ["clusters", "keys"].map((s) => [`/r/${s}/${name}`, ENTRY])),
+);
+const refusal = (name) => Object.assign(new Error(name), { name });
+
+/** Serves `rate` calls in each second of `clock`, and refuses the names in `denied`. */
+function parameterStore(values, clock = Date) {
+  const world = { rate: 40, calls: 0, throttled: 0, denied: [], written: [] };
+  let [second, used] = [0, 0];
+  const limited = (answer) => async (input) => {
+    const now = Math.floor(clock.now() / 1000);
+    [second, used] = [now, now === second ? used + 1 : 1];
+    world.calls++;
+    if (used > world.rate) throw (world.throttled++, refusal("ThrottlingException"));
+    if (world.denied.includes(input.Name)) throw refusal("AccessDeniedException");
+    return answer(input);
+  };
+  return Object.assign(world, {
+    getParameter: limited(({ Name }) => {
+      if (!values[Name]) throw refusal("ParameterNotFound");
+      return { Parameter: { Value: values[Name] } };
+    }),
+    getParametersByPath: limited(({ Path, NextToken = 0 }) => {
+      const [names, end] = [Object.keys(values).filter((name) => name.startsWith(`${Path}/`)), Number(NextToken) + 10];
+      const Parameters = names.slice(end - 10, end).map((Name) => ({ Name, Value: values[Name] }));
+      return { Parameters, NextToken: end < names.length ? String(end) : undefined };
+    }),
+    putParameter: limited(({ Name, KeyId }) => (world.written.push([Name, KeyId]), {})),
+  });
+}
+
+/** Serves a store on loopback, and returns the environment of its clients. */
+async function served({ onTestFinished }, store) {
+  const server = createServer(async (request, response) => {
+    const action = request.headers["x-amz-target"].replace(/^.*\.(.)/, (_, first) => first.toLowerCase());
+    await store[action](JSON.parse(await text(request))).then(
+      (reply) => response.end(JSON.stringify(reply)),
+      ({ name }) => response.writeHead(400).end(JSON.stringify({ __type: name, message: name })),
+    );
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  return {
+    AWS_ENDPOINT_URL_SSM: `http://127.0.0.1:${server.address().port}`,
+    AWS_REGION: "us-east-1",
+    AWS_ACCESS_KEY_ID: "local",
+    AWS_SECRET_ACCESS_KEY: "local",
+    AWS_EC2_METADATA_DISABLED: "true",
+  };
+}
+
+/** The look-ups of one function's new instances. On `sqs` each gets a batch from ten clusters. */
+const coldSqs = (store, clock) =>
+  [0, 10, 20, 30, 40].flatMap((first) => [
+    settingsReader(store, "fn", {}, clock)(),
+    ...CLUSTERS.slice(first, first + 10).map(clusterFinder(store, undefined, clock).findCluster),
+  ]);
+const coldRelay = (store, clock) => CLUSTERS.map((name) => keyFinder(store, clock)(name, "a"));
+
+const lost = async (lookups) => (await Promise.allSettled(lookups)).filter(({ value }) => !value).length;
+
+test("50 clusters that start at once on Lambda and on a worker lose no look-up to 40 calls a second", async (context) => {
+  const aws = parameterStore(FLEET);
+  const env = await served(context, aws);
+  const isolated = { AWS_CONFIG_FILE: "/dev/null", AWS_SHARED_CREDENTIALS_FILE: "/dev/null", AWS_PROFILE: undefined };
+  for (const [name, value] of Object.entries({ ...env, ...isolated })) vi.stubEnv(name, value);
+  const worker = openRegistry("ssm:/r");
+  context.onTestFinished(() => (worker.close(), void vi.unstubAllEnvs()));
+  await worker.store.get("keys", "c0"); // This loads the SDK, so that its calls come with the others.
+
+  const store = ssmStore("/r", lambdaSsm(env));
+  expect(await lost([...coldSqs(store), ...coldRelay(store), ...CLUSTERS.map(worker.findCluster)])).toBe(0);
+  expect(aws.throttled).toBeGreaterThan(0);
+}, 60_000);
+
+test.for([
+  ["sqs", coldSqs],
+  ["relay", coldRelay],
+])("nor do they with five functions on %s", async ([, cold]) => {
+  const clock = virtualClock();
+  const store = ssmStore("/r", parameterStore(FLEET, clock));
+  const count = lost(Array.from({ length: 5 }, () => cold(store, clock)).flat());
+  await clock.run(30_000);
+  expect(await count).toBe(0);
+});
+
+function oneInstance() {
+  const clock = virtualClock();
+  const aws = parameterStore(FLEET, clock);
+  return { clock, aws, findKey: keyFinder(ssmStore("/r", aws), clock) };
+}
+
+test("a look-up that has an older entry to use does not wait for the throttling to end", async () => {
+  const { clock, aws, findKey } = oneInstance();
+  await findKey("c0", "a");
+  await clock.run(FRESH_MS);
+  aws.rate = 0;
+  expect([await findKey("c0", "a"), aws.throttled]).toEqual(["secret", 1]);
+});
+
+test("look-ups share a read that is waiting, and throttling that lasts ends it with its cause", async () => {
+  const { clock, aws, findKey } = oneInstance();
+  aws.rate = 0;
+  const first = findKey("c0", "a").catch((error) => error);
+  await clock.run(5000);
+  const second = findKey("c0", "a").catch((error) => error);
+  await clock.run(25_000);
+  expect((await first).message).toBe("cannot read /r/keys/c0 in Parameter Store: ThrottlingException");
+  expect(await second).toBe(await first);
+});
+
+test("throttling does not let more unknown names be looked up", async () => {
+  const { clock, aws, findKey } = oneInstance();
+  const [asked, { getParameter }] = [new Set(), aws];
+  Object.assign(aws, { rate: 0, getParameter: (input) => (asked.add(input.Name), getParameter(input)) });
+  for (let index = 0; index < 100; index++) {
+    findKey(`stranger${index}`, "a").catch(() => {});
+    await clock.run(10);
+  }
+  expect(asked.size).toBe(20);
+});
+
+test("any other refusal is not tried again", async () => {
+  const { aws, findKey } = oneInstance();
+  aws.denied = ["/r/keys/c0"];
+  await expect(findKey("c0", "a")).rejects.toThrow("AccessDeniedException");
+  expect(aws.calls).toBe(1);
+});
