@@ -13,7 +13,7 @@ export async function withRegistry(
   const { openRegistry } = await import("../../shared/registry/registry.js");
   const { checkClusterName } = await import("../../shared/protocol/hint.js");
   if (cluster !== undefined) checkClusterName(cluster);
-  const registry = openRegistry(flags.registry);
+  const registry = openRegistry(flags.registry, undefined, advise);
   await action(registry).finally(registry.close);
 }
 

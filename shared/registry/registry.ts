@@ -4,7 +4,7 @@ import type { Clock } from "../runtime/clock.js";
 import type { AwsCredentials } from "./aws.js";
 import { fileStore } from "./file-store.js";
 import { clusterFinder, keyFinder, settingsReader, type FindKey, type Settings } from "./lookups.js";
-import { ssmPrefix, ssmStore } from "./ssm-store.js";
+import { ssmPrefix, ssmStore, type Ssm } from "./ssm-store.js";
 import type { Store } from "./store.js";
 
 /** What functions know of clusters. Look-ups are cached for a minute, and reject if the registry cannot be read. */
@@ -24,7 +24,7 @@ export interface Registry {
 const SILENCE_MS = 10_000;
 
 /** `location` is `ssm:/prefix` for Parameter Store, or a file's path. Nothing is read or loaded until it is needed. */
-export function openRegistry(location: string, clock?: Clock): Registry {
+export function openRegistry(location: string, clock?: Clock, warn?: (message: string) => void): Registry {
   if (location === "") throw new Error("the registry's location is empty; give ssm:/prefix or a file's path");
   let client: SSM | undefined;
   async function sdk(): Promise<SSM> {
@@ -33,14 +33,13 @@ export function openRegistry(location: string, clock?: Clock): Registry {
     return (client ??= new SSM({ requestHandler }));
   }
   const prefix = ssmPrefix(location);
-  const store = prefix
-    ? ssmStore(prefix, {
-        getParameter: async (input) => (await sdk()).getParameter(input),
-        getParametersByPath: async (input) => (await sdk()).getParametersByPath(input),
-        putParameter: async (input) => (await sdk()).putParameter(input),
-        deleteParameter: async (input) => (await sdk()).deleteParameter(input),
-      })
-    : fileStore(location);
+  const ssm: Ssm = {
+    getParameter: async (input) => (await sdk()).getParameter(input),
+    getParametersByPath: async (input) => (await sdk()).getParametersByPath(input),
+    putParameter: async (input) => (await sdk()).putParameter(input),
+    deleteParameter: async (input) => (await sdk()).deleteParameter(input),
+  };
+  const store = prefix ? ssmStore(prefix, ssm, warn) : fileStore(location);
   const awsCredentials = async (): Promise<AwsCredentials> => (await sdk()).config.credentials();
   const clusters = clusterFinder(store, awsCredentials, clock);
   return {

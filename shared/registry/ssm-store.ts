@@ -22,13 +22,31 @@ export function ssmPrefix(location: string): string | undefined {
 
 const isRefusal = (error: unknown, code: string): boolean => error instanceof Error && error.name === code;
 
+/** The plain parameter that names the KMS key of a registry's entries. Without it they use the account's default key. */
+export const keyParameter = (prefix: string): string => `${prefix}/kms-key`;
+
 /** A registry of SecureString parameters named `<prefix>/<section>/<name>`. */
-export function ssmStore(prefix: string, ssm: Ssm): Store {
+export function ssmStore(prefix: string, ssm: Ssm, warn?: (message: string) => void): Store {
   const failure = (action: string, name: string) => (error: unknown) => {
     if (isRefusal(error, "ParameterNotFound")) return undefined;
     const Failure = isRefusal(error, "ThrottlingException") ? ThrottledError : Error;
     throw new Failure(`cannot ${action} ${name} in Parameter Store: ${messageOf(error)}`, { cause: error });
   };
+
+  /** Someone may be allowed only the entries themselves, which is enough for a registry that has no key. */
+  async function kmsKey(): Promise<string | undefined> {
+    const Name = keyParameter(prefix);
+    try {
+      return (await ssm.getParameter({ Name, WithDecryption: true })).Parameter?.Value;
+    } catch (error) {
+      if (!isRefusal(error, "AccessDeniedException")) return failure("read", Name)(error);
+      warn?.(
+        `If this registry has a KMS key of its own, this entry will not use it: allow ssm:GetParameter on ${Name}.`,
+      );
+      return undefined;
+    }
+  }
+
   return {
     async get(section, name) {
       const Name = `${prefix}/${section}/${name}`;
@@ -49,9 +67,10 @@ export function ssmStore(prefix: string, ssm: Ssm): Store {
     },
     async put(section, name, Value) {
       const Name = `${prefix}/${section}/${name}`;
+      const KeyId = await kmsKey();
       // Intelligent tiering leaves the free tier only for a value that does not fit it.
       await ssm
-        .putParameter({ Name, Value, Type: "SecureString", Tier: "Intelligent-Tiering", Overwrite: true })
+        .putParameter({ Name, Value, KeyId, Type: "SecureString", Tier: "Intelligent-Tiering", Overwrite: true })
         .catch(failure("write", Name));
     },
     async remove(section, name) {

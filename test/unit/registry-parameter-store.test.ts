@@ -146,3 +146,28 @@ test("any other refusal is not tried again", async () => {
   await expect(findKey("c0", "a")).rejects.toThrow("AccessDeniedException");
   expect(aws.calls).toBe(1);
 });
+
+test.for([
+  ["the registry's key", { "/r/kms-key": "arn:key" }, "arn:key"],
+  ["no key, if the registry has none", {}, undefined],
+])("a first write and an update both name %s", async ([, values, key]) => {
+  const aws = parameterStore(values);
+  for (const value of ["first", "second"]) await ssmStore("/r", aws).put("keys", "east", value);
+  expect(aws.written).toEqual([
+    ["/r/keys/east", key],
+    ["/r/keys/east", key],
+  ]);
+});
+
+test("nothing is written while the registry's key cannot be learned", async () => {
+  const aws = Object.assign(parameterStore({}), { getParameter: () => Promise.reject(refusal("InternalServerError")) });
+  await expect(ssmStore("/r", aws).put("keys", "east", "{}")).rejects.toThrow("cannot read /r/kms-key");
+  expect(aws.written).toEqual([]);
+});
+
+test("someone whose rights cover only the entries can write them, and is warned about the key", async () => {
+  const [aws, warnings] = [Object.assign(parameterStore({}), { denied: ["/r/kms-key"] }), []];
+  await ssmStore("/r", aws, (warning) => warnings.push(warning)).put("keys", "east", "{}");
+  expect(aws.written).toEqual([["/r/keys/east", undefined]]);
+  expect(warnings).toEqual([expect.stringContaining("allow ssm:GetParameter on /r/kms-key")]);
+});
