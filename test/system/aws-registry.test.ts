@@ -134,6 +134,12 @@ test("Lambda's own client and the SDK list the same entries, over several pages"
   expect(await ssmStore("/pages", lambdaSsm(moto.env)).list("keys")).toEqual(entries);
 });
 
+test("a sender that is one session of a role comes with the setting that keeps its name", async (context) => {
+  const flags = ["--token-file", "-", "--sender", "AROASHARED:east"];
+  const { stderr } = await commands(context, at("sessions")).add("east", flags, "first");
+  expect(stderr).toContain("needs AWS_ROLE_SESSION_NAME=east in the Secret rouse-settings");
+});
+
 test.for([
   ["a/b", ["--token-file", "-"], 'the cluster name "a/b" must be'],
   ["east", [], "say how functions log in"],
@@ -142,6 +148,11 @@ test.for([
   ["east", ["--cert-file", "client.crt", "--key-file", "server.key"], "--key-file is not the key of --cert-file"],
   ["east", ["--eks", "prod"], "pass --region"],
   ["east", ["--eks", "prod", "--sender", "arn:aws:iam::123456789012:role/forwarder"], "--sender must be the unique id"],
+  [
+    "east",
+    ["--eks", "prod", "--region", "eu-west-1", "--sender", "AROAROLE:aws-sdk-js-session-1798237355000"],
+    "changes whenever",
+  ],
   ["east", ["--eks", "prod", "--server", "http://127.0.0.1:1"], "must be an https:// URL"],
 ])("cluster add %s %j is refused, and stores nothing", async ([name, flags, cause], context) => {
   const { add, registry } = commands(context, at("refusals"));

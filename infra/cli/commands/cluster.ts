@@ -38,7 +38,7 @@ async function add(
 ): Promise<void> {
   const { parseClusterEntry } = await import("../../../shared/registry/entries.js");
   const { FREE_TIER_BYTES, ssmPrefix } = await import("../../../shared/registry/ssm-store.js");
-  const { entryFor } = await import("../../clouds/aws/enrolment.js");
+  const { entryFor, sessionAdvice } = await import("../../clouds/aws/enrolment.js");
   const stored = JSON.stringify(await entryFor(flags));
   const entry = parseClusterEntry(name, stored);
   const { auth } = entry;
@@ -47,7 +47,7 @@ async function add(
   const replaced = (await registry.store.get("clusters", name)) !== undefined;
   await registry.store.put("clusters", name, stored);
 
-  advise(`${replaced ? "Replaced" : "Added"} ${name} at ${printable(entry.server)}.`);
+  advise(`${replaced ? "Replaced" : "Added"} ${name} at ${printable(entry.server)}.`, ...sessionAdvice(entry));
   if (ssmPrefix(flags.registry) && Buffer.byteLength(stored) > FREE_TIER_BYTES) {
     advise("Its entry is over 4 KB, so it is in Parameter Store's advanced tier, which is billed.");
   }

@@ -4,7 +4,9 @@ import { text } from "node:stream/consumers";
 import { kubeconfigAccess, type KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
 import { ANY_SENDER, packPem, unpackPem, type ClusterEntry } from "../../../shared/registry/entries.js";
 import { decodeText } from "../../../shared/runtime/decode-text.js";
+import { printable } from "../../../shared/runtime/log.js";
 import { messageOf } from "../../../shared/runtime/text.js";
+import { INSTALL } from "../../install/names.js";
 
 /** What `rouse cluster add` is told. */
 export interface Enrolment extends KubeconfigOptions {
@@ -84,12 +86,31 @@ async function authOf(flags: Enrolment, server: string): Promise<ClusterEntry["a
   return { type: "certificate", cert, key };
 }
 
+/** The session names that the AWS SDKs and EKS Pod Identity make up, from the time or at random. */
+const MADE_UP_SESSION = /:((aws-sdk-js(-session)?|botocore-session)-\d{10,}|eks-.*[\da-f]{4}-[\da-f]{12})$/;
+
 function sendersOf({ sender = [], anySender }: Enrolment): string[] {
   if (anySender) return [ANY_SENDER];
+  const passing = sender.find((id) => MADE_UP_SESSION.test(id));
+  if (passing) {
+    throw new Error(
+      `the session name in --sender ${passing} changes whenever the forwarder renews its credentials; give only the role's id, before the colon`,
+    );
+  }
   if (sender.length > 0 && sender.every((id) => /^[A-Z0-9]+(:\S+)?$/.test(id))) return sender;
   throw new Error(
     "--sender must be the unique id of the forwarder's IAM role or user (aws iam get-role --role-name NAME --query Role.RoleId), unless you pass --any-sender",
   );
+}
+
+/** What a forwarder needs if it is known by its session's name, which the AWS SDK otherwise makes up at each renewal. */
+export function sessionAdvice({ senders }: ClusterEntry): string[] {
+  return senders
+    .flatMap((sender) => sender.split(":")[1] ?? [])
+    .map(
+      (name) =>
+        `A forwarder that assumes its role by web identity needs AWS_ROLE_SESSION_NAME=${printable(name)} in the Secret ${INSTALL.settingsSecret}, or its hints are dropped.`,
+    );
 }
 
 export async function entryFor(flags: Enrolment): Promise<ClusterEntry> {
