@@ -16,6 +16,8 @@ params:
     relayConcurrency: 32
     # The ARN of an SNS topic that is told of alarms.
     alarmTopic: none
+    # The ARN of a KMS key of your own for the registry. With none, all who may read its parameters can decrypt them.
+    registryKey: none
 
 provider:
   name: aws
@@ -31,6 +33,11 @@ provider:
     # Clusters, relay keys and secret settings: see `rouse cluster` and `rouse key`.
     ROUSE_REGISTRY: ssm:/${self:service}/${sls:stage}
 
+# Settings for one Lambda go under its function's name and its delivery:
+# functions:
+#   website-sqs:
+#     memorySize: 1024
+
 custom:
   rouse:
     sqs: ${param:sqs}
@@ -38,3 +45,4 @@ custom:
     sqsConcurrency: ${param:sqsConcurrency}
     relayConcurrency: ${param:relayConcurrency}
     alarmTopic: ${param:alarmTopic}
+    registryKey: ${param:registryKey}

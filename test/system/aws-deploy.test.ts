@@ -1,19 +1,25 @@
 import { ListQueuesCommand, SQSClient } from "@aws-sdk/client-sqs";
+import { SSM } from "@aws-sdk/client-ssm";
 import { expect, test } from "vitest";
+import { runCli } from "../support/cli.js";
 import { startMoto } from "./aws-emulators.js";
 import { createProject } from "./aws-project.js";
 
-test("osls deploys the stack to moto, and says what to do next in that region", async ({ onTestFinished }) => {
+test("osls deploys the stack to moto, says what to do next in that region, and sets the registry's key", async (context) => {
   const [moto, project] = [await startMoto(), createProject()];
   const [endpoint, region] = [moto.env.AWS_ENDPOINT_URL, "eu-west-1"];
-  const sqs = new SQSClient({ endpoint, region, credentials: { accessKeyId: "local", secretAccessKey: "local" } });
-  onTestFinished(async () => {
+  const client = { endpoint, region, credentials: { accessKeyId: "local", secretAccessKey: "local" } };
+  const [sqs, ssm] = [new SQSClient(client), new SSM(client)];
+  context.onTestFinished(async () => {
+    ssm.destroy();
     sqs.destroy();
     project.remove();
     await moto.stop();
   });
 
-  const { code, output } = await project.osls(endpoint, "deploy", "--verbose", "--region", region);
+  const key = `arn:aws:kms:${region}:123456789012:key/1234abcd-12ab-34cd-56ef-1234567890ab`;
+  const flags = ["--verbose", "--region", region, "--param", `registryKey=${key}`];
+  const { code, output } = await project.osls(endpoint, "deploy", ...flags);
   expect(code, output).toBe(0);
   expect(output.match(/(?<=Uploading service )\S+/g).sort()).toEqual(["my-widget-relay.zip", "my-widget-sqs.zip"]);
   expect(output).toContain("AWS_REGION=eu-west-1 rouse key new CLUSTER --registry ssm:/shop/prod");
@@ -22,4 +28,19 @@ test("osls deploys the stack to moto, and says what to do next in that region", 
     "shop-prod-my-widget.fifo",
     "shop-prod_dead-letters.fifo",
   ]);
+
+  const env = { ...moto.env, AWS_REGION: region, ROUSE_REGISTRY: "ssm:/shop/prod" };
+  const address = ["--server", "https://127.0.0.1:1", "--eks", "east", "--region", region];
+  for (const args of [
+    ["key", "new", "east"],
+    ["cluster", "add", "east", ...address, "--any-sender"],
+  ]) {
+    expect(await runCli(context, args, { env })).toMatchObject({ code: 0 });
+  }
+  const { Parameters } = await ssm.describeParameters({});
+  const secrets = Parameters.filter(({ Type }) => Type === "SecureString");
+  expect(Object.fromEntries(secrets.map(({ Name, KeyId }) => [Name, KeyId]))).toEqual({
+    "/shop/prod/keys/east": key,
+    "/shop/prod/clusters/east": key,
+  });
 });

@@ -9,6 +9,7 @@ import { runCli } from "../support/cli.js";
 import { createProject, ofType, python, ROOT, run } from "./aws-project.js";
 
 const bundled = findFunctions(undefined, ROOT).map(({ name }) => name);
+const KEY = "arn:aws:kms:us-east-1:123456789012:key/1234abcd-12ab-34cd-56ef-1234567890ab";
 const namesIn = (template) => ofType(template, "Lambda::Function").map(({ FunctionName }) => FunctionName);
 
 async function cfnLint(path) {
@@ -43,11 +44,13 @@ describe("a user's function and all the bundled ones, by both deliveries", () =>
       expect(fn).toMatchObject({ Runtime: "nodejs24.x", Architectures: ["arm64"] });
       expect(fn.Environment.Variables).toEqual({ ROUSE_REGISTRY: "ssm:/shop/prod" });
     }
-    const counted = ofType(template, "Logs::MetricFilter").map(
-      ({ LogGroupName }) => template.Resources[LogGroupName.Ref],
-    );
-    expect(counted.map(({ Properties }) => [Properties.LogGroupName, Properties.RetentionInDays]).sort()).toEqual(
-      expected.map((name) => [`/aws/lambda/${name}`, 14]),
+    const counted = ofType(template, "Logs::MetricFilter").map(({ LogGroupName, MetricTransformations }) => {
+      const group = template.Resources[LogGroupName.Ref].Properties;
+      return [group.LogGroupName, group.RetentionInDays, MetricTransformations[0].MetricName];
+    });
+    const metricsOf = (name) => ["Dropped", name.replace("shop-prod-", "")];
+    expect(counted.sort()).toEqual(
+      expected.flatMap((name) => metricsOf(name).map((metric) => [`/aws/lambda/${name}`, 14, metric])),
     );
   });
 
@@ -73,11 +76,18 @@ describe("a user's function and all the bundled ones, by both deliveries", () =>
     );
   });
 
-  test("dead letters, errors and the oldest message have alarms that reach the topic", () => {
+  test("dead letters, errors, throttles, dropped hints and the oldest message have alarms that reach the topic", () => {
     const alarms = ofType(template, "CloudWatch::Alarm");
     const count = (metric) => alarms.filter(({ MetricName }) => MetricName === metric).length;
-    const metrics = ["ApproximateNumberOfMessagesVisible", "Errors", "ApproximateAgeOfOldestMessage"];
-    expect(metrics.map(count)).toEqual([1, 2 * (bundled.length + 1), bundled.length + 1]);
+    const metrics = [
+      "ApproximateNumberOfMessagesVisible",
+      "Dropped",
+      "Errors",
+      "Throttles",
+      "ApproximateAgeOfOldestMessage",
+    ];
+    const queues = bundled.length + 1;
+    expect(metrics.map(count)).toEqual([1, 1, 2 * queues, 2 * queues, queues]);
     for (const { AlarmActions } of alarms) expect(AlarmActions).toEqual(["arn:aws:sns:us-east-1:123456789012:pager"]);
   });
 
@@ -115,6 +125,63 @@ describe("a user's function and all the bundled ones, by both deliveries", () =>
   });
 });
 
+describe("a serverless.yml with settings for all functions and for one", () => {
+  const project = createProject();
+  const allow = (Action) => ({ Effect: "Allow", Action, Resource: "arn:aws:s3:::shop/*" });
+  const policy = (name) => `arn:aws:iam::123456789012:policy/${name}`;
+  let result, resources;
+  beforeAll(async () => {
+    const role = { statements: [allow("s3:GetObject")], managedPolicies: [policy("all")] };
+    project.configure({
+      provider: {
+        tracing: { lambda: true },
+        iam: { role: { ...role, permissionsBoundary: policy("boundary"), name: "shared" } },
+      },
+      functions: {
+        "my-widget-sqs": {
+          memorySize: 1024,
+          timeout: 45,
+          environment: { GREETING: "hello" },
+          iam: { role: { statements: [allow("s3:PutObject")], managedPolicies: [policy("one")] } },
+        },
+        "akri-relay": { memorySize: 256 },
+      },
+    });
+    result = await project.package({ registryKey: KEY });
+    expect(result.code, result.output).toBe(0);
+    resources = project.template().Resources;
+  });
+  afterAll(project.remove);
+  const both = (type) => ["sqs", "relay"].map((end) => resources[`MyDashwidgetDash${end}${type}`].Properties);
+
+  test("one Lambda gets its own memory, timeout and environment, and its queue follows", () => {
+    const Variables = { ROUSE_REGISTRY: "ssm:/shop/prod", GREETING: "hello" };
+    expect(both("LambdaFunction")).toMatchObject([
+      { MemorySize: 1024, Timeout: 45, Environment: { Variables }, TracingConfig: { Mode: "Active" } },
+      { MemorySize: 512, Timeout: 30, ReservedConcurrentExecutions: 32, TracingConfig: { Mode: "Active" } },
+    ]);
+    expect(resources.MyDashwidgetQueue.Properties.VisibilityTimeout).toBe(50);
+    expect(ofType(project.template(), "Lambda::EventSourceMapping")).toHaveLength(1);
+  });
+
+  test("each role gets the statements, policies and boundary that are meant for it, and may trace and decrypt", () => {
+    const roles = both("Role").map(({ Policies, ManagedPolicyArns, PermissionsBoundary }) => {
+      const actions = Policies.flatMap(({ PolicyDocument }) => PolicyDocument.Statement).flatMap((s) => s.Action);
+      return [actions.filter((action) => /^(s3|xray|kms):/.test(action)), ManagedPolicyArns, PermissionsBoundary];
+    });
+    const all = ["kms:Decrypt", "xray:PutTraceSegments", "xray:PutTelemetryRecords", "s3:GetObject"];
+    expect(roles).toEqual([
+      [[...all, "s3:PutObject"], [policy("all"), policy("one")], policy("boundary")],
+      [all, [policy("all")], policy("boundary")],
+    ]);
+  });
+
+  test("what is not honoured is said, and the template passes cfn-lint", async () => {
+    expect(result.output).toContain("provider.iam.role.name does not apply");
+    expect(await cfnLint(project.templatePath)).toEqual({ code: 0, output: "" });
+  });
+});
+
 describe("choices", () => {
   const project = createProject();
   afterAll(project.remove);
@@ -137,22 +204,51 @@ describe("choices", () => {
     expect(await cfnLint(project.templatePath)).toEqual({ code: 0, output: "" });
   });
 
-  test.for([
-    ["a new account's", 10, "may run 10 Lambda instances at once, too few to reserve 32"],
-    ["just enough", 132, undefined],
-    ["unreadable", undefined, undefined],
-  ])("a deploy reaches CloudFormation only if the quota may do: %s", async ([, quota, refusal], context) => {
+  /** Deploys to a stand-in for AWS that tells the quota, may lack Function URLs, and refuses all else. */
+  async function deploy(context, { quota, lacksUrls }, ...flags) {
     const bodies = [];
     const aws = createServer(async (request, response) => {
-      bodies.push(await text(request));
+      const body = await text(request);
+      bodies.push(body);
+      if (lacksUrls && body.includes("TypeName=AWS%3A%3ALambda%3A%3AUrl")) {
+        const error = "<Error><Type>Sender</Type><Code>TypeNotFoundException</Code></Error>";
+        return response.writeHead(404).end(`<ErrorResponse>${error}</ErrorResponse>`);
+      }
       if (!quota || !request.url.includes("account-settings")) return response.writeHead(403).end();
       response.end(JSON.stringify({ AccountLimit: { ConcurrentExecutions: quota } }));
     });
     await once(aws.listen(0, "127.0.0.1"), "listening");
     context.onTestFinished(() => aws.close().closeAllConnections());
-    const { output } = await project.osls(`http://127.0.0.1:${aws.address().port}`, "deploy");
-    expect(bodies.join().includes("Action=DescribeStacks"), output).toBe(!refusal);
+    const { output } = await project.osls(`http://127.0.0.1:${aws.address().port}`, "deploy", ...flags);
+    return { output, began: bodies.join().includes("Action=DescribeStacks") };
+  }
+
+  test.for([
+    ["a new account's", 10, "may run 10 Lambda instances at once, too few to reserve 32"],
+    ["just enough", 132, undefined],
+    ["unreadable", undefined, undefined],
+  ])("a deploy reaches CloudFormation only if the quota may do: %s", async ([, quota, refusal], context) => {
+    const { output, began } = await deploy(context, { quota });
+    expect(began, output).toBe(!refusal);
     if (refusal) expect(output).toContain(refusal);
+    expect(output).not.toContain("throttle");
+  });
+
+  test("in a region without Function URLs, a deploy with the relay stops before it begins", async (context) => {
+    expect(await deploy(context, { lacksUrls: true }, "--region", "eu-south-2")).toEqual({
+      began: false,
+      output: expect.stringContaining("eu-south-2 has no Lambda Function URLs"),
+    });
+  });
+
+  test("one without the relay goes on there, and warns of a quota at which batches are throttled", async (context) => {
+    const flags = ["--region", "eu-south-2", "--param", "relay=none"];
+    expect(await deploy(context, { lacksUrls: true, quota: 10 }, ...flags)).toEqual({
+      began: true,
+      output: expect.stringContaining(
+        "the sqs functions may want 16 instances at once, and this account leaves them 10",
+      ),
+    });
   });
 
   test("a service whose registry Parameter Store would refuse is not packaged", async (context) => {

@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { unzipSync } from "fflate";
+import { parse, stringify } from "yaml";
 import { condaEnvironment } from "../../infra/sandbox/index.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
@@ -73,6 +74,12 @@ export function createProject() {
     at,
     templatePath,
     template: () => JSON.parse(readFileSync(templatePath, "utf8")),
+    /** Adds to the project's serverless.yml. */
+    configure({ provider, ...rest }) {
+      const config = parse(readFileSync(at("serverless.yml"), "utf8"));
+      const changed = { ...config, ...rest, provider: { ...config.provider, ...provider } };
+      writeFileSync(at("serverless.yml"), stringify(changed, { aliasDuplicateObjects: false }));
+    },
     /** Runs `osls package` with no credentials and no network. */
     package(params = {}, ...flags) {
       const args = Object.entries(params).flatMap(([name, value]) => ["--param", `${name}=${value}`]);

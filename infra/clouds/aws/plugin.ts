@@ -1,25 +1,24 @@
-import { ssmPrefix } from "../../../shared/registry/ssm-store.js";
 import { messageOf } from "../../../shared/runtime/text.js";
+import { awsAccount, checkQuota } from "./account.js";
 import { writeArtifacts } from "./artifacts.js";
-import { parseChoices, type Unit } from "./choices.js";
-import { checkReservation, concurrencyQuota } from "./quota.js";
-import { stackFor } from "./stack.js";
+import { parseChoices } from "./choices.js";
+import { FUNCTION_SCHEMA, lambdaFor, otherFunctions, unheeded } from "./settings.js";
+import type { FunctionSettings, Lambda, ProviderSettings } from "./settings.js";
+import { stackFor, type Deployment } from "./stack.js";
 
 /** The parts of osls that are used. */
 interface Serverless {
   serviceDir: string;
   config: { serverlessPath: string };
   classes: { Error: new (message: string) => Error };
+  configSchemaHandler: { defineFunctionProperties(provider: "aws", schema: object): void };
   service: {
     service: string;
     custom?: { rouse?: unknown };
-    provider: {
-      timeout?: number;
-      vpc?: object;
-      environment?: Record<string, unknown>;
+    provider: ProviderSettings & {
       compiledCloudFormationTemplate: { Resources: Record<string, { Type: string; DependsOn?: string[] }> };
     };
-    functions: Record<string, { reservedConcurrency?: unknown }>;
+    functions: Record<string, FunctionSettings>;
     resources?: { Resources?: object; Outputs?: object };
   };
   getProvider(name: "aws"): {
@@ -31,35 +30,26 @@ interface Serverless {
   addServiceOutputSection(title: string, content: string | string[]): void;
 }
 
-const DEFAULT_TIMEOUT_SECONDS = 30;
+type Warn = (message: string) => void;
 
 /** Adds the chosen functions and their resources to the service. What serverless.yml itself defines wins. */
-function extend(serverless: Serverless): Unit[] {
-  const { service } = serverless;
+function extend(serverless: Serverless, warn: Warn): Deployment {
+  const { service, serviceDir } = serverless;
   const aws = serverless.getProvider("aws");
-  const prefix = ssmPrefix(String(service.provider.environment?.ROUSE_REGISTRY));
-  if (!prefix) throw new Error("provider.environment.ROUSE_REGISTRY must be a path such as ssm:/rouse/prod");
-  if (/^\/(aws|ssm)/i.test(prefix)) {
-    throw new Error(
-      `Parameter Store reserves paths that begin with aws or ssm, as ${prefix} does; change provider.environment.ROUSE_REGISTRY`,
-    );
-  }
-  const choices = parseChoices(service.custom?.rouse, serverless.serviceDir);
-  const { functions, Resources, Outputs } = stackFor({
-    ...choices,
-    name: `${service.service}-${aws.getStage()}`,
-    prefix,
-    timeoutSeconds: service.provider.timeout ?? DEFAULT_TIMEOUT_SECONDS,
-    inVpc: Boolean(service.provider.vpc),
-    idOf: (key) => aws.naming.getNormalizedFunctionName(key),
-  });
-  service.functions = { ...functions, ...service.functions };
+  const name = `${service.service}-${aws.getStage()}`;
+  const { units, ...choices } = parseChoices(service.custom?.rouse, serviceDir, aws.getRegion());
+  const others = otherFunctions(service.functions, units, serviceDir);
+  const lambdas = units.map((unit) => lambdaFor(unit, name, service.provider, service.functions[unit.key]));
+  const deployment = { ...choices, name, lambdas, idOf: (key: string) => aws.naming.getNormalizedFunctionName(key) };
+  const { functions, Resources, Outputs } = stackFor(deployment);
+  service.functions = { ...functions, ...others };
   service.resources = {
     ...service.resources,
     Resources: { ...Resources, ...service.resources?.Resources },
     Outputs: { ...Outputs, ...service.resources?.Outputs },
   };
-  return choices.units;
+  unheeded(service.provider, lambdas).forEach(warn);
+  return deployment;
 }
 
 /** osls makes a function depend on its role, which its `Role` already says. cfn-lint fails a template for that. */
@@ -70,23 +60,44 @@ function dropRoleDependencies({ service }: Serverless): void {
   }
 }
 
-async function checkQuota(serverless: Serverless): Promise<void> {
-  const reserved = Object.values(serverless.service.functions).reduce(
-    (sum, fn) => sum + Number(fn.reservedConcurrency ?? 0),
-    0,
-  );
+/** Finds what CloudFormation would find only minutes later, or what would show only under load. */
+async function checkAccount(
+  serverless: Serverless,
+  { lambdas, sqsConcurrency }: Deployment,
+  warn: Warn,
+): Promise<void> {
+  const aws = serverless.getProvider("aws");
+  const account = awsAccount(serverless.config.serverlessPath, await aws.getAwsSdkV3Config());
+  const functions = Object.values(serverless.service.functions);
+  if (functions.some(({ url }) => url) && (await account.lacksFunctionUrls())) {
+    throw new Error(
+      `${aws.getRegion()} has no Lambda Function URLs, which the relay needs; set relay in serverless.yml to none, or deploy to another region`,
+    );
+  }
   // A function of the user's may reserve by a CloudFormation expression, which makes no number.
-  if (!reserved) return;
-  const config = await serverless.getProvider("aws").getAwsSdkV3Config();
-  checkReservation(reserved, await concurrencyQuota(serverless.config.serverlessPath, config));
+  const reserved = functions.reduce((sum, fn) => sum + (Number(fn.reservedConcurrency) || 0), 0);
+  const unreserved = lambdas.filter(({ delivery, own }) => delivery === "sqs" && own.reservedConcurrency === undefined);
+  checkQuota(await account.concurrencyQuota(), { reserved, shared: unreserved.length * sqsConcurrency }, warn);
+}
+
+function nextSteps(lambdas: readonly Lambda[], region: string): string[] {
+  const steps = { sqs: "rouse cluster add CLUSTER --sender ID", relay: "rouse key new CLUSTER" };
+  // Each region has its own Parameter Store, and the user's default may be another.
+  const lines = lambdas.map(
+    ({ delivery, prefix }) => `by ${delivery}: AWS_REGION=${region} ${steps[delivery]} --registry ssm:${prefix}`,
+  );
+  return [...new Set(lines)];
 }
 
 /** The osls plugin `rouse/serverless`. */
 export default class RousePlugin {
   readonly hooks: Record<string, () => unknown>;
 
-  constructor(serverless: Serverless) {
-    let units: Unit[] = [];
+  constructor(serverless: Serverless, _options: unknown, { log }: { log: { warning: Warn } }) {
+    serverless.configSchemaHandler.defineFunctionProperties("aws", FUNCTION_SCHEMA);
+    const warn: Warn = (message) => log.warning(`rouse: ${message}`);
+    // osls runs `initialize` before any other hook.
+    let deployment: Deployment;
     // osls prints its own kind of error as one line, and any other as a crash.
     const explained = (step: () => unknown) => async () => {
       try {
@@ -95,23 +106,16 @@ export default class RousePlugin {
         throw new serverless.classes.Error(`rouse: ${messageOf(error)}`);
       }
     };
-    const build = explained(() => writeArtifacts(units, serverless.serviceDir));
+    const build = explained(() => writeArtifacts(deployment.lambdas, serverless.serviceDir));
     this.hooks = {
-      initialize: explained(() => (units = extend(serverless))),
+      initialize: explained(() => (deployment = extend(serverless, warn))),
       "before:package:createDeploymentArtifacts": build,
       "before:deploy:function:packageFunction": build,
       "after:package:compileEvents": () => dropRoleDependencies(serverless),
-      "before:deploy:deploy": explained(() => checkQuota(serverless)),
+      "before:deploy:deploy": explained(() => checkAccount(serverless, deployment, warn)),
       "after:deploy:deploy": () => {
-        // Each region has its own Parameter Store, and the user's default may be another.
-        const region = `AWS_REGION=${serverless.getProvider("aws").getRegion()}`;
-        const registry = `--registry ${String(serverless.service.provider.environment?.ROUSE_REGISTRY)}`;
-        const steps = { sqs: "rouse cluster add CLUSTER --sender ID", relay: "rouse key new CLUSTER" };
-        const deliveries = [...new Set(units.map(({ delivery }) => delivery))];
-        serverless.addServiceOutputSection(
-          "next, for each cluster",
-          deliveries.map((delivery) => `by ${delivery}: ${region} ${steps[delivery]} ${registry}`),
-        );
+        const region = serverless.getProvider("aws").getRegion();
+        serverless.addServiceOutputSection("next, for each cluster", nextSteps(deployment.lambdas, region));
       },
     };
   }

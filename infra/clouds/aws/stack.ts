@@ -1,15 +1,17 @@
+import { hash } from "node:crypto";
 import { visibilitySeconds } from "../../../shared/delivery/sqs/receive.js";
+import { keyParameter } from "../../../shared/registry/ssm-store.js";
+import * as alarms from "./alarms.js";
 import { artifactPath, HANDLER } from "./artifacts.js";
-import type { Choices, Unit } from "./choices.js";
+import type { Choices } from "./choices.js";
 import * as cfn from "./resources.js";
+import { roleFor } from "./role.js";
+import { hasCode, type Lambda } from "./settings.js";
 
-export interface Deployment extends Choices {
+export interface Deployment extends Omit<Choices, "units"> {
   /** `<service>-<stage>`. */
   name: string;
-  /** The registry's path in Parameter Store. */
-  prefix: string;
-  timeoutSeconds: number;
-  inVpc: boolean;
+  lambdas: Lambda[];
   /** How osls begins the logical ids of a function's resources. */
   idOf(key: string): string;
 }
@@ -22,84 +24,91 @@ export interface Stack {
 }
 
 const DEAD_LETTERS = "DeadLetterQueue";
-const LONGEST_LAMBDA_NAME = 64;
 
-const queueId = ({ idOf }: Deployment, { source }: Unit): string => `${idOf(source.name)}Queue`;
+const queueId = ({ idOf }: Deployment, { source }: Lambda): string => `${idOf(source.name)}Queue`;
+const queueArn = (deployment: Deployment, lambda: Lambda): object => cfn.attribute(queueId(deployment, lambda), "Arn");
+const metricNamespace = ({ name }: Deployment): string => `Rouse/${name}`;
 
-function statementsFor(deployment: Deployment, unit: Unit): cfn.Statement[] {
-  const { name, prefix } = deployment;
-  const sections = [unit.delivery === "sqs" ? "clusters" : "keys", `settings/${unit.source.name}`];
-  const statements = [
-    {
-      Action: ["logs:CreateLogStream", "logs:PutLogEvents"],
-      Resource: [cfn.ownArn("logs", `log-group:/aws/lambda/${name}-${unit.key}:*`)],
-    },
-    {
-      Action: ["ssm:GetParameter", "ssm:GetParametersByPath"],
-      Resource: sections
-        .flatMap((section) => [section, `${section}/*`])
-        .map((path) => cfn.ownArn("ssm", `parameter${prefix}/${path}`)),
-    },
-  ];
-  if (unit.delivery === "relay") return statements;
-  const Action = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"];
-  return [...statements, { Action, Resource: [cfn.attribute(queueId(deployment, unit), "Arn")] }];
+/** A batch beyond a function's reservation would be throttled, and each such try brings it nearer the dead letters. */
+function pollingFor({ sqsConcurrency }: Deployment, { key, own }: Lambda): object {
+  const reserved = own.reservedConcurrency;
+  if (typeof reserved !== "number" || hasCode(own)) return { maximumConcurrency: sqsConcurrency };
+  if (reserved === 0) return { enabled: false };
+  if (reserved > 1) return { maximumConcurrency: Math.min(sqsConcurrency, reserved) };
+  throw new Error(`functions.${key}.reservedConcurrency cannot be 1, as Lambda takes at least 2 batches at once`);
 }
 
-function triggerFor(deployment: Deployment, unit: Unit): object {
+function triggerFor(deployment: Deployment, lambda: Lambda): object {
   // The URL is open to all, because a cluster behind NAT has no AWS identity. The function checks each signature.
-  if (unit.delivery === "relay") return { url: true, events: [], reservedConcurrency: deployment.relayConcurrency };
-  const sqs = {
-    arn: cfn.attribute(queueId(deployment, unit), "Arn"),
-    batchSize: 10,
-    functionResponseType: "ReportBatchItemFailures",
-    maximumConcurrency: deployment.sqsConcurrency,
-  };
-  return { events: [{ sqs }] };
+  if (lambda.delivery === "relay") {
+    return {
+      url: true,
+      events: [],
+      reservedConcurrency: lambda.own.reservedConcurrency ?? deployment.relayConcurrency,
+    };
+  }
+  const sqs = { arn: queueArn(deployment, lambda), batchSize: 10, functionResponseType: "ReportBatchItemFailures" };
+  return { events: [{ sqs: { ...sqs, ...pollingFor(deployment, lambda) } }] };
 }
 
-function addFunction(stack: Stack, deployment: Deployment, unit: Unit): void {
-  const id = deployment.idOf(unit.key);
-  const name = `${deployment.name}-${unit.key}`;
-  if (name.length > LONGEST_LAMBDA_NAME) {
-    throw new Error(`${name} is over Lambda's ${LONGEST_LAMBDA_NAME} characters; shorten the service or the stage`);
-  }
-  stack.functions[unit.key] = {
-    name,
+function addRole({ Resources, Outputs }: Stack, deployment: Deployment, lambda: Lambda, id: string): void {
+  const queue = lambda.delivery === "sqs" ? queueArn(deployment, lambda) : undefined;
+  Resources[id] = roleFor(lambda, { queue, registryKey: deployment.registryKey });
+  if (queue) Outputs[`${id}Arn`] = { Description: "For an EKS access entry", Value: cfn.attribute(id, "Arn") };
+}
+
+function addFunction(stack: Stack, deployment: Deployment, lambda: Lambda): void {
+  const { key, own, delivery } = lambda;
+  const id = deployment.idOf(key);
+  stack.functions[key] = {
+    role: `${id}Role`,
+    ...own,
+    name: lambda.name,
     handler: HANDLER,
     // Without `individually`, a deploy looks for a zip of the whole service.
-    package: { individually: true, artifact: artifactPath(unit) },
-    role: `${id}Role`,
-    timeout: deployment.timeoutSeconds,
-    ...triggerFor(deployment, unit),
+    package: { individually: true, artifact: artifactPath(lambda) },
+    timeout: lambda.timeoutSeconds,
+    ...triggerFor(deployment, lambda),
   };
-  stack.Resources[`${id}Role`] = cfn.lambdaRole(statementsFor(deployment, unit), deployment.inVpc);
-  stack.Resources[`${id}Counters`] = cfn.counterFilter(`${id}LogGroup`, `Rouse/${deployment.name}`, unit.key);
-  stack.Resources[`${id}ErrorsAlarm`] = cfn.errorsAlarm(`${id}LambdaFunction`, deployment.alarmTopic);
+  // A function that takes this one's place may name the role that is made here.
+  if (!own.role || hasCode(own)) addRole(stack, deployment, lambda, `${id}Role`);
+  const [namespace, topic] = [metricNamespace(deployment), deployment.alarmTopic];
+  stack.Resources[`${id}Counters`] = alarms.counterFilter(`${id}LogGroup`, namespace, key);
+  stack.Resources[`${id}Dropped`] = alarms.droppedFilter(`${id}LogGroup`, namespace, delivery);
+  stack.Resources[`${id}ErrorsAlarm`] = alarms.errorsAlarm(`${id}LambdaFunction`, topic);
+  stack.Resources[`${id}ThrottlesAlarm`] = alarms.throttlesAlarm(`${id}LambdaFunction`, delivery, topic);
 }
 
-function addQueues({ Resources, Outputs }: Stack, deployment: Deployment, units: Unit[]): void {
-  const { name, alarmTopic, idOf } = deployment;
-  const visibility = visibilitySeconds(deployment.timeoutSeconds * 1000);
+function addQueues({ Resources, Outputs }: Stack, deployment: Deployment, lambdas: Lambda[]): void {
+  const { name, alarmTopic } = deployment;
   // No function's name holds an underscore, so this is no function's queue.
   Resources[DEAD_LETTERS] = cfn.deadLetterQueue(`${name}_dead-letters`);
-  Resources.DeadLettersAlarm = cfn.deadLettersAlarm(DEAD_LETTERS, alarmTopic);
-  for (const unit of units) {
-    const queue = queueId(deployment, unit);
-    Resources[queue] = cfn.hintQueue(`${name}-${unit.source.name}`, visibility, cfn.attribute(DEAD_LETTERS, "Arn"));
-    Resources[`${queue}Alarm`] = cfn.oldestMessageAlarm(queue, Math.max(300, 3 * visibility), alarmTopic);
+  Resources.DeadLettersAlarm = alarms.deadLettersAlarm(DEAD_LETTERS, alarmTopic);
+  for (const lambda of lambdas) {
+    const queue = queueId(deployment, lambda);
+    const visibility = visibilitySeconds(lambda.timeoutSeconds * 1000);
+    Resources[queue] = cfn.hintQueue(`${name}-${lambda.source.name}`, visibility, cfn.attribute(DEAD_LETTERS, "Arn"));
+    Resources[`${queue}Alarm`] = alarms.oldestMessageAlarm(queue, Math.max(300, 3 * visibility), alarmTopic);
     Outputs[`${queue}Url`] = { Description: "For --queue-url", Value: { Ref: queue } };
-    const role = `${idOf(unit.key)}Role`;
-    Outputs[`${role}Arn`] = { Description: "For an EKS access entry", Value: cfn.attribute(role, "Arn") };
   }
-  Resources.ForwarderPolicy = cfn.senderPolicy(units.map((unit) => cfn.attribute(queueId(deployment, unit), "Arn")));
+  Resources.ForwarderPolicy = cfn.senderPolicy(lambdas.map((lambda) => queueArn(deployment, lambda)));
   Outputs.ForwarderPolicyArn = { Description: "Attach to each forwarder's role", Value: { Ref: "ForwarderPolicy" } };
+}
+
+/** Each registry names its key, so that no command that writes an entry needs a flag that someone could forget. */
+function addRegistryKey({ Resources }: Stack, { lambdas }: Deployment, key: string | object): void {
+  for (const { prefix } of lambdas) {
+    const id = `RegistryKey${hash("sha256", prefix).slice(0, 8)}`;
+    Resources[id] = cfn.plainParameter(keyParameter(prefix), key, "The KMS key of this Rouse registry's entries");
+  }
 }
 
 export function stackFor(deployment: Deployment): Stack {
   const stack: Stack = { functions: {}, Resources: {}, Outputs: {} };
-  for (const unit of deployment.units) addFunction(stack, deployment, unit);
-  const queued = deployment.units.filter(({ delivery }) => delivery === "sqs");
+  for (const lambda of deployment.lambdas) addFunction(stack, deployment, lambda);
+  stack.Resources.DroppedAlarm = alarms.droppedAlarm(metricNamespace(deployment), deployment.alarmTopic);
+  const queued = deployment.lambdas.filter(({ delivery }) => delivery === "sqs");
   if (queued.length > 0) addQueues(stack, deployment, queued);
+  if (deployment.registryKey) addRegistryKey(stack, deployment, deployment.registryKey);
   return stack;
 }
