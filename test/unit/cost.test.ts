@@ -18,10 +18,10 @@ const BASE = {
 const billsFor = (changes) =>
   Object.fromEntries(bills({ ...BASE, ...changes }, PER_PASS).map((bill) => [bill.option, bill]));
 
-test("at rest, each delivery pays for its own pods, and sqs for idle polling beyond the free tier", () => {
+test("at rest, each delivery pays for its own pods, and beyond the free tier for its alarms and idle polling", () => {
   const { operators, local, sqs, relay } = billsFor({});
-  expect([operators, local, relay].map(({ dollars }) => dollars.total)).toEqual([100, 20, 20]);
-  expect(sqs.dollars.total).toBeCloseTo(20 + (5 * 0.648 - 1) * 0.5);
+  expect([operators, local, relay].map(({ dollars }) => dollars.total)).toEqual([100, 20, 20.1]);
+  expect(sqs.dollars.total).toBeCloseTo(20 + (5 * 0.648 - 1) * 0.5 + (17 - 10) * 0.1);
   expect(billsFor({ operators: 1 }).sqs.dollars.total).toBe(20);
   expect(billsFor({ operators: 1, freeTier: false }).sqs.dollars.sqs).toBeCloseTo(0.324);
 });

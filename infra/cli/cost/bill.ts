@@ -24,13 +24,16 @@ export interface Bill {
   option: Option;
   pods: number;
   usage: Usage;
-  dollars: { pods: number; sqs: number; lambda: number; total: number };
+  dollars: { pods: number; sqs: number; lambda: number; alarms: number; total: number };
   /** For `sqs` and `relay`: the passes a day in each cluster up to which it costs less. `null`: at no rate. */
   breakEven?: Record<"operators" | "local", number | null>;
 }
 
-const NOTHING: Usage = { sqsRequests: 0, invocations: 0, gbSeconds: 0 };
+const NOTHING: Usage = { sqsRequests: 0, invocations: 0, gbSeconds: 0, alarms: 0 };
 const HIGHEST_RATE = 1e12;
+
+/** The alarms of a deployment with one delivery, as infra/clouds/aws/stack.ts makes them. */
+const ALARMS = { sqs: { shared: 2, perFunction: 3 }, relay: { shared: 1, perFunction: 2 } };
 
 function checkInsPerMonth({ checkInSeconds = DEFAULT_TUNING.checkInMs / 1000, clusters, operators }: Workload): number {
   return checkInSeconds > 0 ? (clusters * operators * HOURS_A_MONTH * 3600) / checkInSeconds : 0;
@@ -47,6 +50,7 @@ function billOf(option: Option, workload: Workload, perPass: typeof PER_PASS): B
     sqsRequests: billed * each.sqsRequests + (option === "sqs" ? operators * PRICES.idlePollsPerQueue : 0),
     invocations: billed * each.invocations,
     gbSeconds: billed * each.gbSeconds,
+    alarms: remote ? ALARMS[option].shared + operators * ALARMS[option].perFunction : 0,
   };
   const charge = (item: keyof Usage): number =>
     Math.max(0, usage[item] - (freeTier ? PRICES.freeEachMonth[item] : 0)) * PRICES.each[item];
@@ -55,8 +59,9 @@ function billOf(option: Option, workload: Workload, perPass: typeof PER_PASS): B
     pods: pods * (remote ? forwarderPrice : podPrice),
     sqs: charge("sqsRequests"),
     lambda: charge("invocations") + charge("gbSeconds"),
+    alarms: charge("alarms"),
   };
-  return { option, pods, usage, dollars: { ...parts, total: parts.pods + parts.sqs + parts.lambda } };
+  return { option, pods, usage, dollars: { ...parts, total: parts.pods + parts.sqs + parts.lambda + parts.alarms } };
 }
 
 /** A month's bill for each way to run the workload. */
@@ -92,7 +97,7 @@ export function billLines(workload: Workload, all: readonly Bill[]): Line[] {
   const rows = all.map(({ option, pods, dollars }) => [
     nameOf(option),
     pods,
-    ...[dollars.pods, dollars.sqs, dollars.lambda, dollars.total].map(money),
+    ...[dollars.pods, dollars.sqs, dollars.lambda, dollars.alarms, dollars.total].map(money),
   ]);
   const points = all.flatMap(({ option, breakEven }) => {
     if (!breakEven) return [];
@@ -109,13 +114,13 @@ export function billLines(workload: Workload, all: readonly Bill[]): Line[] {
   return [
     `${counted(operators, "operator")} and ${passes(passesPerDay)} in ${clusters > 1 ? "each of " : ""}${counted(clusters, "cluster")}, with ${counted(replicas, "replica")} of each pod.`,
     "",
-    ...table([["", "PODS", "FOR PODS", "SQS", "LAMBDA", "A MONTH"], ...rows]),
+    ...table([["", "PODS", "FOR PODS", "SQS", "LAMBDA", "ALARMS", "A MONTH"], ...rows]),
     "",
     `Cheapest: ${cheapest.map(({ option }) => nameOf(option)).join(", ")}.`,
     ...points,
     "",
     `A pod costs ${money(podPrice)} a month (--pod-price), and a forwarder's ${money(forwarderPrice)} (--forwarder-price).`,
     `sqs and relay include ${counted(Math.round(checkInsPerMonth(workload)), "check-in")} a month (--check-in-seconds).`,
-    `AWS list prices for ${PRICES.region} in ${PRICES.asOf}, with idle polling and ${freeTier ? "with" : "without"} the free tier. Logs, alarms and traffic are not counted.`,
+    `AWS list prices for ${PRICES.region} in ${PRICES.asOf}, with idle polling and ${freeTier ? "with" : "without"} the free tier. Logs, their metrics and traffic are not counted.`,
   ];
 }
