@@ -73,10 +73,12 @@ export const PER_PASS = {
  */
 export function joinResults(folders) {
   const parts = folders.map((folder) => JSON.parse(readFileSync(join(folder, "results.json"), "utf8")));
-  const [{ machine, sizes }] = parts;
+  const [{ machine }] = parts;
+  // A run from before a stage existed lacks that stage's sizes.
+  const sizes = Object.assign({}, ...parts.toReversed().map((part) => part.sizes));
   const samples = {};
   for (const [index, part] of parts.entries()) {
-    if (!isDeepStrictEqual([part.machine, { ...part.sizes, repeats: sizes.repeats }], [machine, sizes]))
+    if (!isDeepStrictEqual([part.machine, { ...sizes, ...part.sizes, repeats: sizes.repeats }], [machine, sizes]))
       throw new Error(`${folders[index]} and ${folders[0]} differ in their machine or their sizes`);
     for (const measure of Object.values(part.samples).flatMap(Object.keys))
       for (const earlier of Object.values(samples)) delete earlier[measure];
