@@ -21,7 +21,7 @@ const Wide = kindOf("bench.rouse.dev", "v1", "Wide", "wides");
 const Glance = kindOf("glance.openstack.org", "v1beta1", "Glance", "glances");
 const Topology = kindOf("topology.openstack.org", "v1beta1", "Topology", "topologies");
 
-async function newNamespace(lab, prefix) {
+export async function newNamespace(lab, prefix) {
   const client = new TestClient(lab.admin, lab.newName(prefix));
   await client.create(Namespace, { metadata: { name: client.namespace } });
   return client;

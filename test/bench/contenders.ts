@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { INSTALL } from "../../infra/install/names.js";
 import { NODE_FLAGS } from "../../infra/install/node-flags.js";
-import { here } from "./lab.js";
+import { here, rouse } from "./lab.js";
 import { openLink } from "./link.js";
 import { startNode } from "./processes.js";
 
@@ -10,6 +10,7 @@ const LEASES = { group: "coordination.k8s.io", version: "v1", plural: "leases" }
 /** What `rouse render` and `rouse forward` together give a forwarder. */
 const SMALL_HEAP = [...NODE_FLAGS.sqs, "--no-opt", "--heap-growing-percent=15"];
 
+const QUIET_LIMIT_MS = 120_000;
 const PASS_LINES = ["reconciled", "pass failed", "pass not answered"];
 
 /**
@@ -21,19 +22,25 @@ function group(processes, passes, billed, link) {
   const passCount = () => PASS_LINES.reduce((sum, message) => sum + passes.total(message).count, 0);
   return {
     ...{ processes, passes, billed, link, passCount },
+    /** Where the first process serves /healthz and /metrics. */
+    monitorUrl: async () => `http://127.0.0.1:${(await processes[0].logged("serving health and metrics")).port}`,
     /** Waits until no pass has run for a second. */
     async quiet() {
-      for (let seen; passes && seen !== (seen = passCount());) await sleep(1000);
+      const endsAt = Date.now() + QUIET_LIMIT_MS;
+      for (let seen; passes && seen !== (seen = passCount());) {
+        if (Date.now() > endsAt) throw new Error("the passes never came to rest");
+        await sleep(1000);
+      }
     },
     stop: () => Promise.all(processes.map((each) => each.stop())).then(() => link?.close()),
   };
 }
 
 /** With the flags that `rouse render` gives its Deployment, but listening on loopback. */
-async function forwarder(lab, delivery, namespace, args, env) {
+async function forwarder(lab, delivery, namespace, args, env, install = "default") {
   // The last one was killed, and so still holds the Lease.
-  await lab.admin.call({ verb: "delete", resource: LEASES, namespace: "default", name: INSTALL.lease });
-  const replica = ["--leader-elect", "--install-namespace=default", "--listen=127.0.0.1:0"];
+  await lab.admin.call({ verb: "delete", resource: LEASES, namespace: install, name: INSTALL.lease });
+  const replica = ["--leader-elect", `--install-namespace=${install}`, "--listen=127.0.0.1:0"];
   const scope = namespace ? ["-n", namespace] : [];
   return startNode([...NODE_FLAGS[delivery], lab.cli, ...args, ...replica, ...scope], { ...lab.podEnv, ...env });
 }
@@ -51,8 +58,8 @@ export const CONTENDERS = {
   informer: async (lab, namespace, { smallHeap } = {}) =>
     peer(lab, namespace, [...(smallHeap ? SMALL_HEAP : []), lab.informer]),
 
-  async local(lab, namespace, { built = lab.built } = {}) {
-    const both = await forwarder(lab, "local", namespace, ["run", "--built", built, "--functions", "bench"]);
+  async local(lab, namespace, { built = lab.built, functions = ["bench"] } = {}) {
+    const both = await forwarder(lab, "local", namespace, ["run", "--built", built, "--functions", functions.join()]);
     await both.logged("watching");
     return group([both], both);
   },
@@ -107,6 +114,24 @@ export const CONTENDERS = {
   pepr: async (lab, namespace) =>
     peer(lab, namespace, [here("peers/pepr.js")], { PEPR_WATCH_MODE: "true", LOG_LEVEL: "info" }),
 };
+
+/** One worker for several clusters. Each is a namespace of the one API server, with a name and a forwarder of its own. */
+export async function sharedWorker(lab, fn, namespaces) {
+  const registry = ["--registry", join(lab.folder, `${lab.newName("registry")}.json`)];
+  const queue = ["--queue-url", await lab.sqs.createQueue(lab.newName("queue"))];
+  const access = ["--kubeconfig", lab.sandbox.kubeconfig, "--token-file", join(lab.folder, "token"), "--any-sender"];
+  for (const name of namespaces) await rouse("cluster", "add", name, ...registry, ...access);
+  const work = ["worker", "--built", lab.built, "--functions", fn, ...queue, ...registry];
+  const worker = startNode([lab.cli, ...work], lab.sqs.env);
+  const watchers = await Promise.all(
+    namespaces.map((name) => {
+      const args = ["forward", ...descriptions(lab, [fn]), ...queue, "--cluster", name];
+      return forwarder(lab, "sqs", name, args, lab.sqs.env, name);
+    }),
+  );
+  await Promise.all([worker.logged("polling"), ...watchers.map((each) => each.logged("watching"))]);
+  return group([...watchers, worker], worker);
+}
 
 /** As an author starts it: the installed command, from a kubeconfig, with no flags for Node. */
 export async function fromKubeconfig(lab, namespace) {

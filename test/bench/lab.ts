@@ -16,9 +16,9 @@ import { run, stopAll } from "./processes.js";
 
 export const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 export const BUNDLED = ["akri", "amalthea", "glance", "kcp", "m3db"];
-export const ALL_FUNCTIONS = ["bench", "wide", ...BUNDLED];
+export const ALL_FUNCTIONS = ["bench", "wide", "crowd", ...BUNDLED];
 
-const rouse = (...args) =>
+export const rouse = (...args) =>
   run(process.execPath, [here("../../dist/cli.js"), ...args], { cwd: here("project"), maxBuffer: Infinity });
 
 function peprStoreCrd() {
@@ -68,6 +68,18 @@ async function apiCalls(sandbox) {
   return counts;
 }
 
+/** The API server's own CPU time, and how many members, ConfigMaps and receipts it has fetched for lists and gets. */
+async function apiWork(sandbox) {
+  const metrics = await getText(sandbox, "/metrics");
+  const sum = (pattern) => [...metrics.matchAll(pattern)].reduce((total, [, count]) => total + Number(count), 0);
+  const listed = sum(
+    /^apiserver_(?:storage|cache)_list_fetched_objects_total\{.*["/](?:members|configmaps|receipts)\b.*\} (\S+)$/gm,
+  );
+  if (listed === 0) throw new Error("the API server's metrics hold no count of listed objects");
+  const got = sum(/^apiserver_request_total\{.*resource="(?:members|configmaps|receipts)".*verb="GET".*\} (\S+)$/gm);
+  return { objectsRead: listed + got, serverSeconds: sum(/^process_cpu_seconds_total (\S+)$/gm) };
+}
+
 /** Runs `action` on an empty cluster that has these functions' CRDs, so that no earlier objects weigh on it. */
 async function onNewCluster(lab, functions, action) {
   const { stdout: crds } = await rouse("crds", "--built", lab.built, "--functions", functions.join());
@@ -93,7 +105,8 @@ async function onNewCluster(lab, functions, action) {
     };
     lab.versions.etcd ??= (await (await fetch(`${sandbox.etcdUrl}/version`)).json()).etcdserver;
     lab.versions.kubernetes ??= JSON.parse(await getText(sandbox, "/version")).gitVersion.replace(/^v/, "");
-    await action({ ...lab, sandbox, admin, podEnv, closing: closing.signal, apiCalls: () => apiCalls(sandbox) });
+    const meters = { apiCalls: () => apiCalls(sandbox), apiWork: () => apiWork(sandbox) };
+    await action({ ...lab, sandbox, admin, podEnv, closing: closing.signal, ...meters });
   } finally {
     closing.abort();
     await stopAll();
@@ -103,7 +116,7 @@ async function onNewCluster(lab, functions, action) {
 }
 
 /** What all contenders share: the built functions, the bundles, and one local SQS server. */
-export async function openLab() {
+export async function openLab({ withPeers }) {
   const folder = mkdtempSync(join(tmpdir(), "rouse-bench-"));
   process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
   const file = (name, content) => (writeFileSync(join(folder, name), content), join(folder, name));
@@ -114,7 +127,7 @@ export async function openLab() {
   await run(process.execPath, [here("../../infra/install/image.js"), join(folder, "image")]);
   const cli = join(folder, "image", "cli.js");
   await rouse("build", "--functions", ALL_FUNCTIONS.join(), "--out", built);
-  await bundleInformer(informer);
+  if (withPeers) await bundleInformer(informer);
   const keyFile = file("relay.key", (await rouse("key", "new", "default", "--registry", registry)).stdout);
 
   let names = 0;

@@ -7,10 +7,15 @@ import { measureChanges, measureCreates } from "./changes.js";
 import { measureDistantChanges, measureGlance, measureWidePass } from "./cloud.js";
 import { measureColdStart } from "./cold-start.js";
 import { CONTENDERS } from "./contenders.js";
+import { measureFanOut, measureTurns } from "./fan-out.js";
+import { measureHung } from "./hung.js";
 import { ALL_FUNCTIONS, BUNDLED, here, openLab } from "./lab.js";
+import { measureLarge } from "./large.js";
 import { run, stopAll } from "./processes.js";
 import { joinResults, publish } from "./publish.js";
+import { measureRefusedEverywhere, measureRefusedOnPrimaries } from "./refused.js";
 import { measureIdleMemory, measureKubeconfigMemory, measureScale } from "./scale.js";
+import { measureSelectors } from "./selectors.js";
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
 
@@ -62,6 +67,7 @@ const sizes = flags.quick
       warmUp: 10,
       creates: 200,
       many: 800,
+      load: { refused: 120, primaries: 200, pods: 50, hung: 10, large: 10 },
     }
   : {
       repeats: count("repeats", 3),
@@ -72,10 +78,16 @@ const sizes = flags.quick
       warmUp: 100,
       creates: 5000,
       many: 10_000,
+      load: { refused: 200, primaries: 1000, pods: 500, hung: 20, large: 100 },
     };
 const endsAt = count("minutes", Infinity) * 60_000;
 const contenders = chosen("contenders", Object.keys(CONTENDERS));
 const [samples, failures] = [{}, []];
+
+function keep(who, measure, value, { gaveUp } = {}) {
+  ((samples[who] ??= {})[measure] ??= []).push(value);
+  if (gaveUp !== undefined) keep(who, `${measure}GaveUp`, Number(gaveUp));
+}
 
 /** Keeps what `action` records only if it ends well, and lets the run go on if it does not. */
 async function turn(title, action) {
@@ -83,7 +95,7 @@ async function turn(title, action) {
   const recorded = [];
   try {
     await action((...sample) => recorded.push(sample));
-    for (const [who, measure, value] of recorded) ((samples[who] ??= {})[measure] ??= []).push(value);
+    for (const sample of recorded) keep(...sample);
   } catch (error) {
     console.error(error);
     failures.push(`${title}: ${error.message.split("\n")[0]}`);
@@ -96,14 +108,19 @@ const alone = (title, functions, measure) => (lab) =>
 const inOrder = (names, repeat) => (repeat % 2 ? names.toReversed() : names);
 
 /** Gives each of these contenders, if chosen, a turn at each measure in each repeat, all on one cluster. */
-const inTurns = (title, functions, names, measures) => (lab) =>
-  lab.onNewCluster(functions, async (cluster) => {
-    for (let repeat = 0; repeat < sizes.repeats; repeat++) {
-      for (const name of inOrder(names, repeat).filter((each) => contenders.includes(each)))
-        for (const measure of measures)
-          await turn(`${title}, ${name}`, (record) => measure(cluster, name, sizes, record.bind(null, name)));
-    }
-  });
+const inTurns =
+  (title, functions, names, measures, repeats = sizes.repeats) =>
+  (lab) =>
+    lab.onNewCluster(functions, async (cluster) => {
+      for (let repeat = 0; repeat < repeats; repeat++) {
+        for (const name of inOrder(names, repeat).filter((each) => contenders.includes(each)))
+          for (const measure of measures)
+            await turn(`${title}, ${name}`, (record) => measure(cluster, name, sizes, record.bind(null, name)));
+      }
+    });
+
+/** These run once unless `--repeats` asks for more, as each figure already rests on many edits or passes. */
+const underLoad = (title, names, ...measures) => inTurns(title, ["crowd"], names, measures, count("repeats", 1));
 
 const STAGES = {
   idle: alone("idle", BUNDLED, measureIdleMemory),
@@ -137,14 +154,21 @@ const STAGES = {
       }
     }
   },
+  refused: underLoad("refused", ["sqs"], measureRefusedOnPrimaries, measureRefusedEverywhere),
+  selectors: underLoad("selectors", ["sqs"], measureSelectors),
+  fanout: underLoad("fanout", ["local", "sqs"], measureFanOut),
+  turns: underLoad("turns", ["local", "sqs"], measureTurns),
+  hung: underLoad("hung", ["sqs"], measureHung),
+  large: underLoad("large", ["local", "sqs"], measureLarge),
 };
 const stages = chosen("only", Object.keys(STAGES));
 
-if (!existsSync(here("peers/node_modules"))) {
+const withPeers = stages.some((stage) => ["changes", "scale", "creates"].includes(stage));
+if (withPeers && !existsSync(here("peers/node_modules"))) {
   console.error("Installing the peers");
   await run("npm", ["ci", "--ignore-scripts"], { cwd: here("peers") });
 }
-const lab = await openLab();
+const lab = await openLab({ withPeers });
 const machine = {
   cpu: cpus()[0].model,
   cores: cpus().length,

@@ -1,10 +1,14 @@
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 import { eventually } from "../../infra/testing/eventually.js";
 
 export const run = promisify(execFile);
+
+/** The unit of CPU time in /proc. */
+const TICKS_A_SECOND = 100;
 
 const running = new Set();
 process.on("exit", () => running.forEach((child) => child.kill("SIGKILL")));
@@ -31,6 +35,8 @@ export function startNode(args, env = {}) {
       totals.set(entry.message, { ...entry, count: count + 1, ms: ms + (entry.ms ?? 0) });
     });
   }
+  // From outside, so that a process which is too busy to answer can be measured. Only Linux has these files.
+  const proc = (file) => readFileSync(`/proc/${child.pid}/${file}`, "utf8");
   const total = (message) => totals.get(message) ?? { count: 0, ms: 0 };
   const logged = (message, times = 1) =>
     eventually(`"${message}" from ${args.slice(0, 3).join(" ")}`, () =>
@@ -45,6 +51,13 @@ export function startNode(args, env = {}) {
     /** Sends SIGUSR2, and waits for the line that answers it. */
     ask: (message) => (child.kill("SIGUSR2"), logged(message, total(message).count + 1)),
     residentMb: async () => Number((await run("ps", ["-o", "rss=", "-p", String(child.pid)])).stdout) / 1024,
+    /** The most that has been resident since the start. */
+    peakMb: () => Number(/^VmHWM:\s*(\d+)/m.exec(proc("status"))[1]) / 1024,
+    /** User and system time of all its threads. */
+    cpuSeconds() {
+      const [user, system] = proc("stat").split(") ").at(-1).split(" ").slice(11);
+      return (Number(user) + Number(system)) / TICKS_A_SECOND;
+    },
     stop: () => (child.kill("SIGKILL"), exited),
   };
 }

@@ -1,5 +1,6 @@
 import { CHILDREN, ROUND_TRIP_MS } from "./cloud.js";
 import { BUNDLED } from "./lab.js";
+import { LARGE_KB } from "./large.js";
 import { percentile } from "./samples.js";
 import { AT_REST } from "./scale.js";
 
@@ -9,11 +10,14 @@ export const short = (value) =>
   value >= 100 ? Math.round(value).toLocaleString("en") : String(Number(value.toPrecision(3)));
 
 /** One row for each contender of each measure, with its ratio and whether that meets its target. */
-export function rowsOf(samples, { many, creates, restSeconds }) {
+export function rowsOf(samples, { many, creates, restSeconds, load }) {
   const median = (who, measure) => samples[who]?.[measure] && percentile(samples[who][measure], 50);
   const rows = [];
-  /** `target` applies to the ratio when the row is compared with the samples `base` of `of`, else to the value. */
-  function add(title, who, values, { of, base, atMost, atLeast } = {}) {
+  /**
+   * `target` applies to the ratio when the row is compared with the samples `base` of `of`, else to the value. A measure
+   * that `gaveUp` waiting misses it, whatever the value.
+   */
+  function add(title, who, values, { of, base, atMost, atLeast, gaveUp } = {}) {
     if (!values) return;
     const value = percentile(values, 50);
     const row = { title, who, value, runs: values.length, least: Math.min(...values), most: Math.max(...values) };
@@ -26,11 +30,14 @@ export function rowsOf(samples, { many, creates, restSeconds }) {
     const ratios = base?.length === values.length ? values.map((each, index) => each / base[index]) : [];
     const ratioRange = ratios.length > 1 ? [Math.min(...ratios), Math.max(...ratios)] : undefined;
     const target = atMost !== undefined ? `≤ ${atMost}` : atLeast !== undefined ? `≥ ${atLeast}` : undefined;
-    const met = target && judged <= (atMost ?? Infinity) && judged >= (atLeast ?? 0);
-    rows.push({ ...row, ratio: of && judged, ratioRange, of, target, met });
+    const met = target && !gaveUp && judged <= (atMost ?? Infinity) && judged >= (atLeast ?? 0);
+    rows.push({ ...row, ratio: of && judged, ratioRange, of, target, met, gaveUp });
   }
   const each = (title, measure, names, options = () => ({})) =>
-    names.forEach((who) => add(title, who, samples[who]?.[measure], options(who)));
+    names.forEach((who) => {
+      const gaveUp = samples[who]?.[`${measure}GaveUp`]?.includes(1);
+      add(title, who, samples[who]?.[measure], { ...options(who), gaveUp });
+    });
   const against =
     (peer, measure, limits = () => ({})) =>
     (who) =>
@@ -114,22 +121,50 @@ export function rowsOf(samples, { many, creates, restSeconds }) {
   each("Invocations for Glance's sample", "glanceInvocations", ["relay"], () => ({ atMost: 35 }));
   each("Passes for Glance's sample", "glancePasses", ["relay"]);
   each("GB-seconds per change", "gbSeconds", forwarders);
+  if (load) addLoadRows(each, samples, load);
   return rows;
+}
+
+/** The rows of the stages that load a forwarder. Each compares a delivery with itself. */
+function addLoadRows(each, samples, { refused, primaries, pods, hung, large }) {
+  const compare = (title, measure, of, base, atMost) =>
+    each(title, measure, DELIVERIES, (who) => ({ of, base: samples[who]?.[base], atMost }));
+  const edit = (title, measure) => compare(`${title} (ms)`, `${measure}Ms`, "unloaded", `${measure}UnloadedMs`, 3);
+  const [few, many] = [short(primaries / 10), short(primaries)];
+
+  edit(`One edit beside ${refused} refused receipts`, "refused");
+  edit("The same, with Receipt objects refused too", "homeless");
+  const selectors = `CPU for ${pods} Pods beside ${many} selectors (s)`;
+  compare(selectors, "selectorsSeconds", few, "selectorsFewSeconds", 15);
+  compare(selectors, "selectorsSeconds", "one value", "selectorsPlainSeconds");
+  each("Leases lost meanwhile", "leasesLost", DELIVERIES, () => ({ atMost: 0 }));
+  each("Health probes failed meanwhile", "failedProbes", DELIVERIES, () => ({ atMost: 0 }));
+  compare(`Rouse's CPU for a fan-out to ${many} (s)`, "fanOutSeconds", few, "fanOutFewSeconds", 15);
+  compare("The API server's CPU for that fan-out (s)", "fanOutServerSeconds", few, "fanOutFewServerSeconds", 15);
+  compare("Objects read for that fan-out", "fanOutReads", few, "fanOutFewReads", 15);
+  edit("One edit in a fan-out, another namespace", "elsewhere");
+  edit("One edit in a fan-out, the same namespace", "alongside");
+  edit(`One edit while ${hung} hang in another cluster`, "hung");
+  const primariesOf = `${large} of ${LARGE_KB} KB (MB)`;
+  compare(`Peak memory, first start, ${primariesOf}`, "firstStartMb", "its limit", "limitMb", 0.5);
+  compare(`Peak memory, restart, ${primariesOf}`, "restartMb", "its limit", "limitMb", 0.5);
 }
 
 /** Markdown that also reads well on a terminal. */
 export function tableOf(rows) {
-  const cells = rows.map(({ title, who, value, runs, least, most, ratio, ratioRange, of, target, met }, index) => [
-    title === rows[index - 1]?.title ? "" : title,
-    who,
-    short(value),
-    least === most ? "" : `${short(least)} to ${short(most)}`,
-    String(runs),
-    of
-      ? `${ratio.toFixed(2)} × ${of}${ratioRange ? ` (${ratioRange.map((end) => end.toFixed(2)).join(" to ")})` : ""}`
-      : "",
-    target ? `${target}${met ? "" : " **missed**"}` : "",
-  ]);
+  const cells = rows.map(
+    ({ title, who, value, runs, least, most, ratio, ratioRange, of, target, met, gaveUp }, index) => [
+      title === rows[index - 1]?.title ? "" : title,
+      who,
+      `${gaveUp ? "gave up at " : ""}${short(value)}`,
+      least === most ? "" : `${short(least)} to ${short(most)}`,
+      String(runs),
+      of
+        ? `${ratio.toFixed(2)} × ${of}${ratioRange ? ` (${ratioRange.map((end) => end.toFixed(2)).join(" to ")})` : ""}`
+        : "",
+      target ? `${target}${met ? "" : " **missed**"}` : "",
+    ],
+  );
   const lines = [["Measure", "Of", "Median", "Range", "Runs", "Ratio", "Target"], ...cells];
   const widths = lines[0].map((_, column) => Math.max(...lines.map((line) => line[column].length)));
   lines.splice(
