@@ -5,6 +5,7 @@ import { systemClock } from "../runtime/clock.js";
 import { readBody, sendRequest, withRetries } from "../runtime/http.js";
 import { checkJsonBounds } from "../runtime/json-bounds.js";
 import { parseJsonObject } from "../runtime/json.js";
+import { LargeBodies } from "../runtime/large-bodies.js";
 import { lineSplitter } from "../runtime/lines.js";
 import { messageOf } from "../runtime/text.js";
 import { noAnswer, tooLarge } from "./errors.js";
@@ -35,9 +36,13 @@ const MAX_BODY_BYTES = 256 * 1024 * 1024;
 /** Lower, because any pod behind a Service can write its reply, and the function's memory is shared with other passes. */
 const MAX_SERVICE_BODY_BYTES = 16 * 1024 * 1024;
 
-async function readReply(response: http.IncomingMessage): Promise<Reply> {
+async function readReply(
+  response: http.IncomingMessage,
+  chunks: AsyncIterable<Uint8Array> = response,
+  maxBytes = MAX_BODY_BYTES,
+): Promise<Reply> {
   const code = response.statusCode ?? 0;
-  const text = (await readBody(response, MAX_BODY_BYTES)).toString();
+  const text = (await readBody(chunks, maxBytes)).toString();
   checkJsonBounds(text, "the reply");
   const body = parseJsonObject(text);
   if (body) return { code, body };
@@ -73,6 +78,7 @@ export function connect(access: Access): Connection {
   const hostname = url.hostname.replace(/^\[|\]$/g, "");
   const prefix = url.pathname.replace(/\/+$/, "");
   const agent = new protocol.Agent({ keepAlive: true, keepAliveMsecs: 15_000, scheduling: "lifo" });
+  const largeBodies = new LargeBodies();
   let cached: { credentials: Promise<Credentials>; expires: number } | undefined;
 
   function credentials(refused: boolean): Promise<Credentials> {
@@ -147,7 +153,12 @@ export function connect(access: Access): Connection {
         const repeatable = call.verb !== "service" || call.method === "GET";
         const silenceMs = (call.verb === "service" && call.timeoutMs) || CALL_SILENCE_MS;
         const response = await open(request, { signal, repeatable, silenceMs });
-        if (call.verb !== "service") return await readReply(response);
+        if (call.verb !== "service")
+          return await readReply(
+            response,
+            largeBodies.inTurn(response, signal),
+            "maxBytes" in call ? call.maxBytes : undefined,
+          );
         return { code: response.statusCode ?? 0, body: (await readBody(response, MAX_SERVICE_BODY_BYTES)).toString() };
       } catch (error) {
         return error instanceof RangeError ? tooLarge(error.message) : failure(error, signal);

@@ -7,6 +7,16 @@ interface Page {
   items?: KubeObject[] | null;
 }
 
+export interface Paging {
+  limit?: number;
+  /** The most that a page of several objects may hold. */
+  maxBytes?: number;
+  signal?: AbortSignal;
+}
+
+/** After this many pages that fitted, a shrunken page is tried at twice the size. */
+const REGROW_AFTER = 8;
+
 export type Listed = { resourceVersion: string } | { failed: Reply };
 
 /**
@@ -17,13 +27,15 @@ export async function listPages(
   transport: Transport,
   selection: Selection,
   onItem: (item: KubeObject) => void,
-  { limit = 500, signal }: { limit?: number; signal?: AbortSignal } = {},
+  { limit: most = 500, maxBytes, signal }: Paging = {},
 ): Promise<Listed> {
   let next: string | undefined;
-  for (;;) {
-    const reply = await transport.call({ verb: "list", ...selection, limit, continue: next }, signal);
+  for (let limit = most, fitted = 0; ;) {
+    const bound = maxBytes && limit > 1 ? { maxBytes } : {};
+    const reply = await transport.call({ verb: "list", ...selection, limit, continue: next, ...bound }, signal);
     if (isTooLarge(reply) && limit > 1) {
       limit = Math.ceil(limit / 8);
+      fitted = 0;
       continue;
     }
     if (!succeeded(reply)) return { failed: reply };
@@ -31,5 +43,6 @@ export async function listPages(
     for (const item of page.items ?? []) onItem(item);
     next = page.metadata?.continue || undefined;
     if (!next) return { resourceVersion: page.metadata?.resourceVersion ?? "" };
+    if (maxBytes && ++fitted % REGROW_AFTER === 0) limit = Math.min(most, limit * 2);
   }
 }

@@ -18,6 +18,11 @@ interface WriteCall extends ObjectCall {
   dryRun?: boolean;
 }
 
+interface Bounded {
+  /** A longer reply is given up, and counts as too large. */
+  maxBytes?: number;
+}
+
 export interface Selection {
   resource: Resource;
   /** Every namespace when left out. */
@@ -48,8 +53,8 @@ export interface ServiceCall {
  * `apply` is a forced server-side apply. `patch` is a JSON patch when its body is an array, else a merge patch.
  */
 export type Call =
-  | ({ verb: "get" } & ObjectCall)
-  | ({ verb: "list"; limit?: number; continue?: string } & Selection)
+  | ({ verb: "get" } & ObjectCall & Bounded)
+  | ({ verb: "list"; limit?: number; continue?: string } & Selection & Bounded)
   | ({ verb: "create" } & WriteCall)
   | ({ verb: "apply" } & WriteCall)
   | ({ verb: "patch" } & WriteCall)

@@ -34,7 +34,7 @@ type State =
   | { step: "retry"; after: Reply; then: State };
 
 /** Small, because the largest page sets how much memory the process keeps. */
-const PAGE_SIZE = 100;
+const PAGE = { limit: 100, maxBytes: 2 * 1024 * 1024 };
 const SHORTEST_HEALTHY_WATCH_MS = 1000;
 
 /** Keeps `sink` in step with the cluster until `signal` aborts, whatever the server or the network does. */
@@ -52,7 +52,7 @@ export async function listAndWatch(
       keys.add(objectKey(item.metadata));
       sink.put(item);
     };
-    const result = await listPages(connection, selection, put, { limit: PAGE_SIZE, signal });
+    const result = await listPages(connection, selection, put, { ...PAGE, signal });
     if ("failed" in result && result.failed.code !== 404) {
       return { step: "retry", after: result.failed, then: { step: "list" } };
     }

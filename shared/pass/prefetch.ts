@@ -1,4 +1,5 @@
 // Reads that are made together at the start of a pass, so that a controller which reads one by one waits only once.
+import { setMaxListeners } from "node:events";
 import { isKubeObject, objectKey, type KubeObject } from "../kube/object.js";
 import { resourceName, succeeded, type Call, type Reply, type Resource, type Selection } from "../kube/transport.js";
 import { childList, type KnownChildren } from "../protocol/briefing.js";
@@ -8,6 +9,8 @@ import { readPath } from "../runtime/json-path.js";
 import { toJson } from "../runtime/json.js";
 import type { Prefetched } from "./decision.js";
 import type { Frame } from "./frame.js";
+
+type Read = Call & { verb: "get" | "list" };
 
 const CALLS_AT_ONCE = 64;
 const MOST_CALLS = 1000;
@@ -42,13 +45,19 @@ export class Prefetcher {
       }),
     );
     const calls = [...inputs, ...children].flatMap((input) => this.#callFor(input) ?? []);
+    if (calls.length === 0) return;
     const queue = calls.entries();
     // Replies are kept in the order asked, so that the same pass always looks the same.
     const results: Prefetched[] = [];
+    // Once there is no more room, the replies that are still on their way are given up too.
+    const full = new AbortController();
+    const { signal } = full;
+    this.signal.addEventListener("abort", () => full.abort(this.signal.reason), { once: true });
+    setMaxListeners(0, signal);
     const drain = async (): Promise<void> => {
       for (const [index, call] of queue) {
-        if (this.#bytes > MOST_BYTES || this.signal.aborted) return;
-        const reply = await this.frame.transport.call(call, this.signal);
+        if (this.#bytes > MOST_BYTES || this.signal.aborted) return full.abort();
+        const reply = await this.frame.transport.call({ ...call, maxBytes: MOST_BYTES }, signal);
         const whole = succeeded(reply) && !readPath(reply.body, ["metadata", "continue"]);
         if (!whole && !(reply.code === 404 && call.verb === "get")) continue;
         const bytes = toJson(reply.body).length;
@@ -59,12 +68,12 @@ export class Prefetcher {
     this.results.push(...results.filter(Boolean));
   }
 
-  #callFor(input: InputName): Call | undefined {
+  #callFor(input: InputName): Read | undefined {
     const { controller, hint } = this.frame;
     const source = controller.sources.find(({ id }) => id === input.kind);
     if (!source) return undefined;
     const namespace = input.namespace || undefined;
-    let call: Call & { verb: "get" | "list" };
+    let call: Read;
     if ("name" in input) call = { verb: "get", resource: source.resource, namespace, name: input.name };
     else {
       // `prune` records this list without making it, and its members are fetched by name.

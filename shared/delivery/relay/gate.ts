@@ -11,6 +11,7 @@ import { isRecord } from "../../runtime/json.js";
 import type { Log } from "../../runtime/log.js";
 import { messageOf } from "../../runtime/text.js";
 import { checkCall } from "./messages.js";
+import { MAX_JSON_BYTES } from "./wire.js";
 
 /** The uid or resourceVersion to which the API server will hold a write. */
 function guardOf(call: Call): unknown {
@@ -61,7 +62,9 @@ export class Gate {
 
     const writes = call.verb === "create" || call.verb === "apply" || call.verb === "patch";
     const manager = writes ? { manager: managerOf(this.controller.name) } : {};
-    return this.#show(call, await this.transport.call({ ...call, ...manager }, signal), narrowed);
+    // More could never be carried to the function, so it is not read into memory either.
+    const bound = call.verb === "list" ? { maxBytes: MAX_JSON_BYTES } : {};
+    return this.#show(call, await this.transport.call({ ...call, ...manager, ...bound }, signal), narrowed);
   }
 
   /** An attempt's input as the function may see it. What is in it counts as shown. */
