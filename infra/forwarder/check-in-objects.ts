@@ -19,7 +19,7 @@ export class CheckInObjects implements Subscriber {
     feeds: Feeds,
     private readonly install: string | undefined,
   ) {
-    this.feed = install ? feeds.subscribeOptional(CHECK_INS, install, this) : undefined;
+    this.feed = install ? feeds.subscribeOptional({ resource: CHECK_INS, namespace: install }, this) : undefined;
   }
 
   /** Where a function may put its answer. It is `undefined` unless one that was put there would be seen. */

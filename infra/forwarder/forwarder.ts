@@ -8,16 +8,19 @@ import { candidatesOf } from "../../shared/protocol/served.js";
 import { systemClock, type Clock } from "../../shared/runtime/clock.js";
 import { canonicalJson } from "../../shared/runtime/json.js";
 import type { Log } from "../../shared/runtime/log.js";
+import { Alerts } from "./alerts.js";
 import { Backlog } from "./backlog.js";
 import { CheckInObjects } from "./check-in-objects.js";
 import { CheckIns } from "./check-in.js";
 import { Copies } from "./copies.js";
 import { Lane } from "./dispatch.js";
+import { Notices } from "./notices.js";
 import { ReceiptObjects } from "./receipt-objects.js";
 import type { Counters, Runtime } from "./runtime.js";
 import { Tracker } from "./tracker.js";
 import { DEFAULT_TUNING, type Tuning } from "./tuning.js";
 import { KindView } from "./view.js";
+import { WatchHealth } from "./watch-health.js";
 import { Feeds } from "./watch.js";
 
 export interface ForwarderOptions {
@@ -74,12 +77,17 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
   const remote =
     options.functions.some(({ delivery }) => delivery.checkIn && !delivery.inProcess) && tuning.checkInMs > 0;
   const checkInObjects = new CheckInObjects(runtime, feeds, remote ? installNamespace : undefined);
+  const queued = options.functions.some(({ delivery }) => delivery.oneWay);
+  const notices = new Notices(feeds, receiptObjects.ledgers, queued ? installNamespace : undefined);
+  const records = { receiptObjects, notices, alerts: new Alerts(runtime) };
 
   function track(controller: ControllerDescription, lane: Lane, checkIns: CheckIns): Tracker {
     const served = namespacesOf(controller, controller.primary, options.namespaces);
-    const tracker = new Tracker(runtime, controller, served, lane, checkIns, receiptObjects);
+    const tracker = new Tracker(runtime, controller, served, lane, checkIns, records);
     receiptObjects.ledgers.set(controller.name, tracker);
-    const needed = [...feeds.subscribe(candidatesOf(controller), served, tracker), receiptObjects.feed];
+    const primaries = feeds.subscribe(candidatesOf(controller), served, tracker);
+    const needed = [...primaries, receiptObjects.feed, notices.feed];
+    const watches = new WatchHealth(tracker, primaries);
     for (const source of controller.sources.filter(({ tracked }) => tracked)) {
       const namespaces = namespacesOf(controller, source, options.namespaces);
       const key = canonicalJson([source.resource, namespaces, source.name, source.labels, source.fields]);
@@ -87,7 +95,7 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
       view.keepsGuards ||= source.verbs.includes("apply") && !lane.delivery.namesOnly;
       views.set(key, view);
       tracker.kinds.set(source.id, { source, view, own: sameResource(source.resource, controller.primary.resource) });
-      needed.push(...feeds.subscribe(source, namespaces, view));
+      needed.push(...watches.observe(source, feeds.subscribe(source, namespaces, view)));
     }
     starts.push(Promise.all(needed.map((feed) => feed?.synced)).then(() => tracker.start()));
     return tracker;

@@ -18,6 +18,8 @@ export interface Owed {
   wakeAt: number;
   edited: boolean;
   fields(): LogFields;
+  /** The rate limit holds it back for this long. */
+  held(ms: number): void;
 }
 
 /** The two guards that keep a bug from becoming a bill, for one primary. They postpone a hint, and never drop one. */
@@ -31,6 +33,11 @@ export class Guards {
   #stubbornUntil = 0;
   #counted = false;
   #complainedAt = -Infinity;
+
+  /** How many hints in a row were sent for the same disagreement. */
+  get repeats(): number {
+    return this.#repeats;
+  }
 
   /** Counts a hint against the rate limits. */
   count({ clock, tuning }: Context, edited: boolean): void {
@@ -66,7 +73,7 @@ export class Guards {
    * The earliest time for the next hint. A wake-up is not held back by a stubborn disagreement. `retryAt` replaces the
    * usual back-off for one.
    */
-  allowedAt(runtime: Context, { disagreement, wakeAt, edited, fields }: Owed, retryAt?: number): number {
+  allowedAt(runtime: Context, { disagreement, wakeAt, edited, fields, held }: Owed, retryAt?: number): number {
     const { clock, counters, log } = runtime;
     const now = clock.now();
     const repeated = disagreement !== undefined && disagreement.signature === this.#signature;
@@ -78,6 +85,7 @@ export class Guards {
     const guard: Guard = stubborn >= rate ? "stubborn" : "rate";
     this.#counted = true;
     counters.postponed[guard]++;
+    if (guard === "rate") held(at - now);
     if (now - this.#complainedAt >= COMPLAIN_EVERY_MS) {
       this.#complainedAt = now;
       log.warn(COMPLAINTS[guard], {

@@ -14,6 +14,7 @@ const NO_HINTS: Record<Cause, number> = {
   retry: 0,
   resync: 0,
   resend: 0,
+  recheck: 0,
 };
 
 function family(name: string, help: string, samples: [labels: string, value: number][]): string {

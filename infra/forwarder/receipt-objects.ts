@@ -46,7 +46,7 @@ export class ReceiptObjects implements Subscriber {
     feeds: Feeds,
     private readonly install: string | undefined,
   ) {
-    this.feed = install ? feeds.subscribeOptional(RECEIPTS, install, this) : undefined;
+    this.feed = install ? feeds.subscribeOptional({ resource: RECEIPTS, namespace: install }, this) : undefined;
   }
 
   /** Where a pass may put a Receipt object. It is `undefined` unless one that was put there would be seen. */
@@ -72,7 +72,7 @@ export class ReceiptObjects implements Subscriber {
     const { name, uid, resourceVersion } = object.metadata;
     const held = { ledger, primary: spec.primary, answer, metadata: { name, uid, resourceVersion }, deleting: false };
     this.#held.set(key, held);
-    this.#scheduleOf(held)?.updateObject(answer);
+    this.#scheduleOf(held)?.updateObject(answer, receipt);
     this.#collect(held);
   }
 

@@ -8,8 +8,9 @@ import type { KubeObject } from "../../shared/kube/object.js";
 import { digest, fingerprint, fingerprintedText, UNSURE } from "../../shared/protocol/fingerprint.js";
 import type { Cause } from "../../shared/protocol/hint.js";
 import { PAUSED_ANNOTATION, POKED_ANNOTATION } from "../../shared/protocol/identity.js";
-import { newest } from "../../shared/protocol/receipt-homes.js";
+import { newest, type StoredReceipt } from "../../shared/protocol/receipt-homes.js";
 import type { InputName } from "../../shared/protocol/receipt.js";
+import { brief, type Warning } from "../../shared/protocol/warning.js";
 import { backoff } from "../../shared/runtime/clock.js";
 import type { LogFields } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
@@ -19,6 +20,7 @@ import { URGENCIES, type Sender, type Urgency } from "./dispatch.js";
 import { Guards } from "./guards.js";
 import { newHintId } from "./runtime.js";
 import type { Identity, Sending, Surroundings } from "./surroundings.js";
+import { Troubles } from "./troubles.js";
 import { disagreementOf, type Disagreement, type Viewed } from "./verdict.js";
 import type { Change, Reader } from "./view.js";
 
@@ -32,6 +34,9 @@ interface Outstanding {
   failures: number;
   /** Something has changed since the last send, so the resend need not wait for its back-off. */
   changed?: "spec" | "other" | "delivery";
+  /** Why the last send that failed did so. */
+  error?: string;
+  warning: Warning | undefined;
   /** Gives up its place in the lane. */
   release(): void;
   /** With no receipt to say what a pass reads, this follows what it is likely to. */
@@ -54,9 +59,15 @@ type State =
   | ({ name: "stalled"; hint: Outstanding } & Resend);
 
 const RESTING: State = { name: "resting" };
-const ROUTINE: readonly Cause[] = ["resync", "epoch"];
+const ROUTINE: readonly Cause[] = ["resync", "epoch", "recheck"];
 /** A change that this many primaries read is a fan-out. */
 const FAN_OUT = 8;
+/** This many passes in a row that mend nothing are worth a warning, and so is a hint that is unanswered for this long. */
+const REPEATS = 3;
+const UNANSWERED_MS = 30_000;
+
+const OUTDATED =
+  "Passes repeat, because the function's code is not what the forwarder was installed for. Apply the output of 'rouse render' again";
 
 /** Changes when a person asks for something: a new spec or a deletion, which raise the generation, a poke or a pause. */
 function intentOf({ metadata: { generation = 0, annotations = {} } }: KubeObject): string | number {
@@ -72,6 +83,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   readonly #around: Surroundings;
   /** Made with the first hint, as most primaries need none for hours after a start. */
   #madeGuards: Guards | undefined;
+  #madeTroubles: Troubles | undefined;
   #state = RESTING;
   #self = "";
   #selfV1 = "";
@@ -99,6 +111,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     this.name = name;
     this.uid = uid;
     this.#setAnswers(undefined, inObject);
+    this.#inheritWarning();
   }
 
   get state(): State["name"] {
@@ -124,7 +137,10 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     this.bytes = text.length;
     const outstanding = this.#outstanding;
     const intent = intentOf(object);
-    if (before && this.#self !== before) this.#note(intent === this.#intent ? "change" : "edit");
+    if (before && this.#self !== before) {
+      this.#note(intent === this.#intent ? "change" : "edit");
+      this.#madeTroubles?.changed(`this ${controller.primary.kind}`, object);
+    }
     if (intent !== this.#intent) {
       this.#intent = intent;
       this.#madeGuards?.forgive();
@@ -145,7 +161,8 @@ export class Schedule implements Identity, Reader, Sender, Timed {
         fresh.hint === outstanding?.id &&
         fresh.generation === generation &&
         ![this.#self, UNSURE].includes(fresh.self);
-      if (fresh && before && !mistaken) this.#answered();
+      if (fresh && before && !mistaken) this.#answered(fresh);
+      if (!before) this.#inheritWarning();
     }
     if (!before && this.#answer?.generation !== generation) this.#note("edit");
     this.#selfV1 = this.#onPrimary?.v === 1 ? fingerprint(controller.primary, object, 1) : "";
@@ -158,10 +175,10 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   }
 
   /** The watch shows its Receipt object, or that this has gone. */
-  updateObject(answer: Answer | undefined): void {
+  updateObject(answer: Answer | undefined, receipt?: StoredReceipt): void {
     if (answer?.id === this.#inObject?.id) return;
     this.#setAnswers(this.#onPrimary, answer);
-    if (answer) this.#answered();
+    if (receipt) this.#answered(receipt);
     this.#around.runtime.copies.drop(this);
     this.evaluate();
   }
@@ -169,6 +186,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   inputChanged(change: Change): void {
     const { lane, runtime } = this.#around;
     const outstanding = this.#outstanding;
+    this.#madeTroubles?.changed(`${change.kind} ${change.key}`, change.object);
     const raised = this.#note(change.readers < FAN_OUT ? "change" : "fan-out");
     if (outstanding?.changed && !raised) return;
     if (outstanding) outstanding.changed ??= "other";
@@ -177,6 +195,36 @@ export class Schedule implements Identity, Reader, Sender, Timed {
       !raised &&
       (lane.isWaiting(this) || runtime.clock.now() < this.#guards.rateAllowsAt(runtime, this.#edited));
     if (!this.#stale) runtime.backlog.add(this);
+  }
+
+  /** The watches that fail, by source id, each with its warning. */
+  watchesFail(failing: ReadonlyMap<string, string>): void {
+    const { active, runtime } = this.#around;
+    const now = runtime.clock.now();
+    // Until the controller has started, any watch holds up every primary.
+    const [message] = active
+      ? (this.#answer?.inputs.flatMap(({ kind }) => failing.get(kind) ?? []) ?? [])
+      : failing.values();
+    if (message && !active) return this.#alert({ reason: "NotWatched", message }, () => !this.#around.active);
+    if (message) this.#troubles.raise("NotWatched", message, now);
+    else this.#madeTroubles?.end("NotWatched");
+    if (this.#madeTroubles) runtime.backlog.add(this);
+  }
+
+  /** The hint with this id is known to have ended without a receipt. */
+  notAnswered(id: string, error: unknown): void {
+    const { clock, counters, log, tuning } = this.#around.runtime;
+    const state = this.#state;
+    if ((state.name !== "sending" && state.name !== "awaiting") || state.hint.id !== id) return;
+    const { hint } = state;
+    hint.error = messageOf(error);
+    hint.sends = Math.max(0, hint.sends - 1);
+    counters.failedSends++;
+    log.warn("a hint was not answered, and will be sent again", { ...this.#fields(), error: hint.error });
+    const read = error instanceof ReceiptNotStored ? error.inputs : undefined;
+    if (read) this.#troubles.raise("ReceiptNotStored", `Passes repeat, because ${hint.error}`, clock.now());
+    this.#stall(hint, this.#resendAfter(tuning.firstDelayMs, ++hint.failures), read);
+    this.evaluate();
   }
 
   /** The delivery works again. */
@@ -208,7 +256,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   /** Its turn in the lane has come. */
   send(release: () => void, batch: object): void {
     const around = this.#around;
-    const { clock, counters, log, signal, tuning } = around.runtime;
+    const { clock, counters, log, signal } = around.runtime;
     const state = this.#state;
     const earlier = this.#outstanding;
     const { cause, disagreement } =
@@ -218,7 +266,21 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     this.#urgency = undefined;
     const id = newHintId(around.runtime.random);
     const { since = clock.now(), sends = 0, failures = 0, follower } = earlier ?? {};
-    const hint: Outstanding = { id, since, sends: sends + 1, failures, release, follower };
+    if (disagreement && disagreement.cause !== "epoch" && this.#guards.repeats >= REPEATS) {
+      const message = `Passes repeat, because each leaves a receipt that disagrees with what the forwarder sees of ${disagreement.subject}`;
+      this.#troubles.raise("Repeating", message, clock.now());
+    }
+    const warning = this.#madeTroubles?.tell(clock.now());
+    const hint: Outstanding = {
+      id,
+      since,
+      sends: sends + 1,
+      failures,
+      error: earlier?.error,
+      warning,
+      release,
+      follower,
+    };
     const copy = this.#mayStartFromCopy ? around.runtime.copies.get(this) : undefined;
     this.#around.runtime.copies.drop(this);
     this.#state = { name: "sending", hint };
@@ -232,25 +294,18 @@ export class Schedule implements Identity, Reader, Sender, Timed {
       copy,
       inputs: [...(this.#answer?.inputs ?? []), ...(this.#answer?.peeks ?? [])],
       hasReceiptObject: this.#inObject !== undefined,
+      warning,
       batch,
     };
     around.deliver(this, sending).then(
       () => {
-        if (this.#outstanding !== hint) return;
-        hint.failures = 0;
+        if (this.#outstanding !== hint || this.state !== "sending") return;
+        // On a queue, to be taken says nothing of the pass, which may be reported as failed again.
+        if (!around.lane.delivery.oneWay) hint.failures = 0;
         this.#state = { name: "awaiting", hint, ...this.#resendAfter(around.lane.delivery.patienceMs, hint.sends) };
         this.evaluate();
       },
-      (error: unknown) => {
-        if (signal.aborted) return;
-        counters.failedSends++;
-        log.warn("a hint was not answered, and will be sent again", { ...this.#fields(), error: messageOf(error) });
-        if (this.#outstanding !== hint) return;
-        hint.sends = Math.max(0, hint.sends - 1);
-        const read = error instanceof ReceiptNotStored ? error.inputs : undefined;
-        this.#stall(hint, this.#resendAfter(tuning.firstDelayMs, ++hint.failures), read);
-        this.evaluate();
-      },
+      (error: unknown) => signal.aborted || this.notAnswered(id, error),
     );
   }
 
@@ -285,6 +340,20 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     return (this.#madeGuards ??= new Guards());
   }
 
+  get #troubles(): Troubles {
+    return (this.#madeTroubles ??= new Troubles(this.#around.controller.name));
+  }
+
+  #inheritWarning(): void {
+    const warning = this.#answer?.warning;
+    if (warning) this.#troubles.inherit(warning, this.#around.runtime.clock.now());
+  }
+
+  #alert({ reason, message }: Warning, holds: () => boolean, eventOnly = false): void {
+    if (!this.#troubles.takeAlert(this.#around.runtime.clock.now())) return;
+    this.#around.alert(this, { warning: { reason, message: brief(message) }, holds, eventOnly });
+  }
+
   get #outstanding(): Outstanding | undefined {
     return "hint" in this.#state ? this.#state.hint : undefined;
   }
@@ -303,10 +372,14 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   }
 
   /** A new receipt has arrived. */
-  #answered(): void {
+  #answered({ hint, warning, overwrote }: StoredReceipt): void {
     const { runtime, lane, checkIns } = this.#around;
     const { clock, tuning, random } = runtime;
-    const waited = this.#outstanding !== undefined;
+    const waited = this.#outstanding;
+    this.#madeTroubles?.end("ReceiptNotStored");
+    if (overwrote) this.#troubles.overwrote(overwrote, clock.now());
+    // A function of the first release shows no warning.
+    if (waited?.warning && waited.id === hint && !warning) this.#alert(waited.warning, () => true, true);
     this.#settleUntil = clock.now() + tuning.settleMs;
     this.#guards.answered(runtime);
     const answer = this.#answer;
@@ -319,6 +392,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
       const count = (this.#foreign?.count ?? 0) + 1;
       const retryAt = clock.now() + backoff(count, tuning.firstDelayMs, tuning.longestDelayMs, random());
       this.#foreign = { count, retryAt, asked: checkIns.ask(), expected: checkIns.expected };
+      if (count >= REPEATS) this.#troubles.raise("OutdatedInstall", OUTDATED, clock.now());
     } else this.#foreign = undefined;
     this.#rest();
     if (waited) lane.worked();
@@ -353,6 +427,10 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     // The lane may start another hint at once, which must not happen in the middle of this one's change of state.
     queueMicrotask(hint.release);
     if (read) return;
+    if (around.runtime.clock.now() - hint.since >= UNANSWERED_MS) {
+      const message = `The controller ${around.controller.name} does not answer: ${hint.error ?? "its function leaves no receipt"}`;
+      this.#alert({ reason: "NotAnswered", message }, () => this.unansweredSince === hint.since);
+    }
     around.lane.stall(this);
     around.checkIns.suspect();
   }
@@ -391,16 +469,22 @@ export class Schedule implements Identity, Reader, Sender, Timed {
       this.#settleUntil = 0;
       this.#foreign = this.#urgency = undefined;
       this.#madeGuards?.forgive();
+      this.#madeTroubles?.end("Repeating", "OutdatedInstall");
     }
+    const recheckAt = answer?.warning || this.#madeTroubles ? this.#troubles.recheckAt(answer?.warning) : Infinity;
     const wakeAt = answer?.wakeAt ?? Infinity;
     const wake = wakeAt <= now ? answer?.wake : undefined;
-    const cause = disagreement?.cause === "epoch" ? (wake ?? "epoch") : (disagreement?.cause ?? wake);
+    const recheck = recheckAt <= now ? "recheck" : undefined;
+    const cause = disagreement?.cause === "epoch" ? (wake ?? "epoch") : (disagreement?.cause ?? wake ?? recheck);
     this.#state = cause ? { name: "due", cause, disagreement } : RESTING;
-    if (!cause) return wakeAt;
+    if (!cause) return Math.min(wakeAt, recheckAt);
     // The primary's own watch is in order with a receipt on it. Any other may still be behind the receipt.
     const mayLag = cause === "input" || (cause === "self" && answer?.home === "object");
     if (mayLag && !wake && now < this.#settleUntil) return Math.min(this.#settleUntil, wakeAt);
-    const owed = { disagreement, wakeAt, edited: this.#edited, fields: () => this.#fields() };
+    const held = (ms: number): void => {
+      if (cause !== "recheck") this.#troubles.held(ms, disagreement?.subject, now);
+    };
+    const owed = { disagreement, wakeAt, edited: this.#edited, fields: () => this.#fields(), held };
     if (cause !== "epoch") return this.#guards.allowedAt(around.runtime, owed);
 
     // The function may have been deployed anew, and this receipt be right. Only the function can say.

@@ -4,6 +4,7 @@ import type { ControllerDescription } from "../../shared/protocol/description.js
 import type { Version } from "../../shared/protocol/fingerprint.js";
 import type { Cause } from "../../shared/protocol/hint.js";
 import type { InputName } from "../../shared/protocol/receipt.js";
+import type { Warning } from "../../shared/protocol/warning.js";
 import type { Alarms } from "./alarms.js";
 import type { CheckIns } from "./check-in.js";
 import type { Lane } from "./dispatch.js";
@@ -25,8 +26,18 @@ export interface Sending {
   /** What the last pass read. */
   inputs: readonly InputName[];
   hasReceiptObject: boolean;
+  warning: Warning | undefined;
   /** Its place in the lane. */
   batch: object;
+}
+
+/** A warning that the forwarder is to show itself. */
+export interface Alert {
+  warning: Warning;
+  /** Passes do run, and would take a condition away again. */
+  eventOnly?: boolean;
+  /** It is asked just before the writes, as the trouble may have ended while the alert waited. */
+  holds(): boolean;
 }
 
 /** What a schedule needs of the rest of the forwarder. */
@@ -42,5 +53,6 @@ export interface Surroundings {
   /** The lists that hold a primary's children. */
   childListsOf(primary: Identity): InputName[];
   resubscribe(reader: Reader, old: readonly InputName[], next: readonly InputName[]): void;
+  alert(primary: Identity, alert: Alert): void;
   deliver(primary: Identity, sending: Sending): Promise<void>;
 }

@@ -7,12 +7,14 @@ import { reaches } from "../../shared/protocol/permission.js";
 import type { InputName } from "../../shared/protocol/receipt.js";
 import { serves } from "../../shared/protocol/served.js";
 import { Alarms } from "./alarms.js";
+import type { Alerts } from "./alerts.js";
 import type { CheckIns } from "./check-in.js";
 import type { Lane } from "./dispatch.js";
+import type { Notices } from "./notices.js";
 import type { Ledger, ReceiptObjects } from "./receipt-objects.js";
 import type { Runtime } from "./runtime.js";
 import { Schedule } from "./schedule.js";
-import type { Identity, Sending, Surroundings } from "./surroundings.js";
+import type { Alert, Identity, Sending, Surroundings } from "./surroundings.js";
 import type { KindView, Reader } from "./view.js";
 import type { Subscriber } from "./watch.js";
 
@@ -21,6 +23,13 @@ export interface TrackedKind {
   view: KindView;
   /** The primaries are of this kind themselves. */
   own: boolean;
+}
+
+/** What the forwarder reads and writes in the cluster besides the controllers' own kinds. */
+export interface Records {
+  receiptObjects: ReceiptObjects;
+  notices: Notices;
+  alerts: Alerts;
 }
 
 /** One controller's primaries, each with its schedule, and the views that their receipts refer to. */
@@ -38,7 +47,7 @@ export class Tracker implements Subscriber, Surroundings, Ledger {
     readonly namespaces: readonly (string | undefined)[],
     readonly lane: Lane,
     readonly checkIns: CheckIns,
-    private readonly receiptObjects: ReceiptObjects,
+    private readonly records: Records,
   ) {
     this.alarms = new Alarms(runtime.clock, runtime.backlog);
   }
@@ -46,7 +55,7 @@ export class Tracker implements Subscriber, Surroundings, Ledger {
   start(): void {
     if (this.runtime.signal.aborted) return;
     this.active = true;
-    this.receiptObjects.collectAll(this);
+    this.records.receiptObjects.collectAll(this);
     this.evaluateAll();
   }
 
@@ -66,17 +75,17 @@ export class Tracker implements Subscriber, Surroundings, Ledger {
     if (!serves(this.controller, object)) return this.remove(key);
     if (this.schedules.get(key)?.uid !== metadata.uid) {
       this.remove(key);
-      this.schedules.set(key, new Schedule(this, metadata, this.receiptObjects.answerFor(this, metadata.uid)));
+      this.schedules.set(key, new Schedule(this, metadata, this.records.receiptObjects.answerFor(this, metadata.uid)));
     }
     this.schedules.get(key)?.update(object);
-    this.receiptObjects.collect(this, metadata.uid);
+    this.records.receiptObjects.collect(this, metadata.uid);
   }
 
   remove(key: string): void {
     const schedule = this.schedules.get(key);
     this.schedules.delete(key);
     schedule?.drop();
-    if (schedule) this.receiptObjects.collect(this, schedule.uid);
+    if (schedule) this.records.receiptObjects.collect(this, schedule.uid);
   }
 
   keys(): Iterable<string> {
@@ -99,14 +108,20 @@ export class Tracker implements Subscriber, Surroundings, Ledger {
     return [...this.kinds.values()].flatMap(({ source }) => childList(this.controller.name, source, primary) ?? []);
   }
 
-  deliver(primary: Identity, { id, cause, copy, inputs, hasReceiptObject, batch }: Sending): Promise<void> {
+  alert(primary: Identity, alert: Alert): void {
+    this.records.alerts.raise(this.controller, primary, alert);
+  }
+
+  deliver(primary: Identity, { id, cause, copy, inputs, hasReceiptObject, warning, batch }: Sending): Promise<void> {
     const { namespace, name, uid } = primary;
     const { cluster, signal } = this.runtime;
     const controller = this.controller.name;
     const hint: Hint = { v: 1, id, cluster, controller, namespace, name, uid, cause, reads: 2 };
-    const install = this.receiptObjects.namespace;
+    const install = this.records.receiptObjects.namespace;
     if (install) hint.install = install;
     if (install && hasReceiptObject) hint.receiptObject = true;
+    if (warning) hint.warning = warning;
+    if (this.lane.delivery.oneWay) hint.notify = this.records.notices.namespace;
 
     const children: KnownChildren = {};
     const lists = this.childListsOf(primary).filter((list) => {

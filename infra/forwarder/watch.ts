@@ -1,5 +1,5 @@
 import { objectKey, type KubeObject } from "../../shared/kube/object.js";
-import { resourceName, type Resource, type Selection } from "../../shared/kube/transport.js";
+import { resourceName, type Selection } from "../../shared/kube/transport.js";
 import { listAndWatch, type WatchSink } from "../../shared/kube/watch.js";
 import type { Source } from "../../shared/protocol/description.js";
 import { needsOnlyMetadata } from "../../shared/protocol/fingerprint.js";
@@ -30,11 +30,16 @@ export class Feed {
   progressAt: number | undefined;
   /** The kind is installed, and the forwarder may watch it. */
   available = false;
+  /** Set from a failure until the server is next heard from. */
+  failure: { cause: string; since: number } | undefined;
+  failedAt = -Infinity;
+  /** Each is called after every failure, and when failures have ended. */
+  readonly observers: (() => void)[] = [];
 
   constructor(
     runtime: Runtime,
     selection: Selection,
-    /** It is one of Rouse's own kinds, for which an older install has no CRD or RBAC. The forwarder works without it. */
+    /** It is for Rouse's own records, for which an older install has no CRD or RBAC. The forwarder works without it. */
     readonly optional = false,
   ) {
     this.#runtime = runtime;
@@ -64,6 +69,9 @@ export class Feed {
         this.progressAt = clock.now();
         // A watch that was forbidden for a while resumes without a list.
         this.available = this.#installed;
+        if (!this.failure) return;
+        this.failure = undefined;
+        this.observers.forEach((observer) => observer());
       },
       failed: (cause, code) => this.#failed(cause, code),
     };
@@ -88,6 +96,9 @@ export class Feed {
 
   #failed(cause: string, code: number): void {
     const { clock, log, signal } = this.#runtime;
+    this.failedAt = clock.now();
+    this.failure = { cause, since: this.failure?.since ?? this.failedAt };
+    this.observers.forEach((observer) => observer());
     if (this.optional && code === 403) {
       this.available = false;
       this.#markSynced();
@@ -114,9 +125,9 @@ export class Feeds {
     return [...this.#feeds.values()];
   }
 
-  subscribeOptional(resource: Resource, namespace: string, subscriber: Subscriber): Feed {
-    const feed = new Feed(this.#runtime, { resource, namespace }, true);
-    this.#feeds.set(canonicalJson([resource, namespace]), feed);
+  subscribeOptional(selection: Selection, subscriber: Subscriber): Feed {
+    const feed = new Feed(this.#runtime, selection, true);
+    this.#feeds.set(canonicalJson(["optional", selection]), feed);
     feed.add({ builtin: false }, subscriber);
     return feed;
   }

@@ -1,7 +1,7 @@
 import { NEVER_PRUNE, ownCrds } from "./crds.js";
 import { deploymentFor } from "./deployment.js";
 import { INSTALL, type DeliveryName } from "./names.js";
-import { electionGrant, grantsFor, rbacManifests, recordsGrant, type Identity } from "./rbac.js";
+import { alertGrants, electionGrant, grantsFor, rbacManifests, recordsGrant, type Identity } from "./rbac.js";
 import { recordData } from "./record.js";
 import type { Install, Manifest, Values } from "./shape.js";
 
@@ -40,6 +40,10 @@ function rbacFor({ namespace, delivery, descriptions, served, ...install }: Inst
   return [
     ...rbacManifests(`${namespace}:rouse-election`, [electionGrant(namespace)], forwarder),
     ...role("forwarder", forwarder),
+    // On the other deliveries its account has the function's rights, and these are among them.
+    ...(delivery === "sqs"
+      ? rbacManifests(`${namespace}:rouse-alerts`, alertGrants(descriptions, served), forwarder)
+      : []),
     ...role("function", delivery === "sqs" ? remote : forwarder),
   ];
 }

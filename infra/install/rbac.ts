@@ -1,3 +1,4 @@
+import { EVENTS } from "../../shared/kube/events.js";
 import type { Resource } from "../../shared/kube/transport.js";
 import { CHECK_INS } from "../../shared/protocol/check-in.js";
 import type {
@@ -51,6 +52,8 @@ function functionRules(source: Source): PolicyRule[] {
   ];
 }
 
+const eventsRule = (): PolicyRule => ({ apiGroups: [""], resources: ["events"], verbs: ["create", "get", "patch"] });
+
 function* needs(
   controller: ControllerDescription,
   identity: Identity,
@@ -68,10 +71,7 @@ function* needs(
     // An owner reference that blocks its owner's deletion needs this.
     if (sources.some(({ verbs }) => verbs.includes("apply")))
       yield [namespace, ruleOn(primary, ["update"], "finalizers")];
-    yield [
-      primary.namespaced ? namespace : "default",
-      { apiGroups: [""], resources: ["events"], verbs: ["create", "get", "patch"] },
-    ];
+    yield [primary.namespaced ? namespace : "default", eventsRule()];
     for (const rule of controller.rules) yield [namespace, rule];
   }
 }
@@ -99,7 +99,7 @@ export function grantsFor(
   }));
 }
 
-/** What an identity needs for Receipt and CheckIn objects. Rouse works without it, as under an older install. */
+/** What an identity needs for Receipt and CheckIn objects, and for notices. Rouse works without it, as under an older install. */
 export function recordsGrant(identity: Identity, namespace: string): Grant {
   const rule = ({ group, plural }: Resource, ...verbs: string[]): PolicyRule => ({
     apiGroups: [group],
@@ -108,9 +108,21 @@ export function recordsGrant(identity: Identity, namespace: string): Grant {
   });
   const rules =
     identity === "forwarder"
-      ? [rule(CHECK_INS, "create", "list", "patch", "watch"), rule(RECEIPTS, "delete", "list", "watch")]
-      : [rule(CHECK_INS, "create", "patch"), rule(RECEIPTS, "create", "get", "patch")];
+      ? [
+          rule(CHECK_INS, "create", "list", "patch", "watch"),
+          rule(RECEIPTS, "delete", "list", "watch"),
+          rule(EVENTS, "list", "watch"),
+        ]
+      : [rule(CHECK_INS, "create", "patch"), rule(RECEIPTS, "create", "get", "patch"), rule(EVENTS, "create", "patch")];
   return { namespace, rules };
+}
+
+/** What the forwarder needs to record Events on primaries. Rouse works without it, as under an older install. */
+export function alertGrants(descriptions: readonly FunctionDescription[], served: readonly string[] = []): Grant[] {
+  const namespaces = descriptions
+    .flatMap(({ controllers }) => controllers)
+    .flatMap((each) => (each.primary.namespaced ? namespacesOf(each, each.primary, served) : "default"));
+  return [...new Set(namespaces)].sort().map((namespace) => ({ namespace, rules: [eventsRule()] }));
 }
 
 /** What `--leader-elect` needs in the install's namespace. */

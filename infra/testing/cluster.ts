@@ -13,7 +13,7 @@ import type { Call, Connection } from "../../shared/kube/transport.js";
 import type { HostedFunction } from "../../shared/pass/hosted.js";
 import type { FunctionDescription } from "../../shared/protocol/description.js";
 import { CRDS, crdsOf, installCrd } from "../install/crds.js";
-import { grantsFor, rbacManifests, recordsGrant, type Grant, type Identity } from "../install/rbac.js";
+import { alertGrants, grantsFor, rbacManifests, recordsGrant, type Grant, type Identity } from "../install/rbac.js";
 import type { TestClient } from "./client.js";
 import { eventually } from "./eventually.js";
 
@@ -126,5 +126,6 @@ export function harnessGrants(
   const grants = grantsFor(descriptions, identities, clusterWide ? [] : [namespace]);
   const own = grants.find((grant) => grant.namespace === namespace);
   const records = identities.flatMap((identity) => recordsGrant(identity, namespace).rules);
+  if (identities.includes("forwarder")) records.push(...(alertGrants(descriptions, [namespace])[0]?.rules ?? []));
   return [...grants.filter((grant) => grant !== own), { namespace, rules: [...(own?.rules ?? []), ...records] }];
 }

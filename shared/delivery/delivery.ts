@@ -14,6 +14,8 @@ export interface Delivery {
   readonly patienceMs: number;
   /** It carries the names in a briefing and nothing else, so the forwarder need keep no more. */
   readonly namesOnly?: boolean;
+  /** `send` cannot tell how the pass ended, so the function leaves a notice in the cluster if it ended unanswered. */
+  readonly oneWay?: boolean;
   /** The function is in this process, so its code and settings change only with a restart. */
   readonly inProcess?: boolean;
   /** Rejects when the hint is known not to be answered. `signal` aborts when the forwarder stops or is deposed. */

@@ -10,9 +10,11 @@ import { versionFor } from "../protocol/hint.js";
 import { managerOf } from "../protocol/identity.js";
 import { reaches, refusalOf, sameResource, type Place } from "../protocol/permission.js";
 import type { InputName } from "../protocol/receipt.js";
+import type { Warning } from "../protocol/warning.js";
 import type { ConditionDraft } from "./conditions.js";
 import type { PassHost, PassInput } from "./decision.js";
 import type { EventDraft } from "./events.js";
+import { overwritten } from "./overwrites.js";
 import { PrefetchedReads } from "./prefetch.js";
 import { Recorder } from "./recorder.js";
 
@@ -55,6 +57,8 @@ export class Attempt {
   beginning = true;
   /** The peeks that were made while `beginning`. */
   readonly peeks: InputName[] = [];
+  /** What its writes undid of other writers' changes. */
+  readonly overwrote: string[] = [];
   /** The children in the forwarder's view. */
   known: KnownChildren | undefined;
   /** Settles once the primary is known to have been current at some time during this attempt. */
@@ -130,9 +134,11 @@ export class Attempt {
   }
 
   /** Notes what a write of this pass left behind, so that it triggers nothing. */
-  wrote(target: Target, result: KubeObject | undefined): void {
+  wrote(target: Target, result: KubeObject | undefined, before = this.children.get(targetKey(target))): void {
     const object = result && outlivesWrite(result) ? result : undefined;
     const { source, namespace = "", name } = target;
+    const undone = before && object && overwritten(source.kind, before, object, this.manager);
+    if (undone) this.overwrote.push(undone);
     const others = this.controller.description.sources.filter(
       (other) =>
         other !== source && sameResource(other.resource, source.resource) && reaches(other, this.namespace, target),
@@ -153,6 +159,10 @@ export class Attempt {
     return this.controller.description.sources.filter(
       (source) => source.kind === kind.kind && apiVersionOf(source.resource) === apiVersion,
     );
+  }
+
+  get warning(): Warning | undefined {
+    return this.version === 2 ? this.input.hint.warning : undefined;
   }
 
   get primaryPlace(): Required<Pick<Place, "name">> & Place {

@@ -1,6 +1,7 @@
 import type { ControllerOptions } from "../author/options.js";
 import { timestamp, type Condition } from "../kube/conditions.js";
 import type { Labels } from "../kube/object.js";
+import { settledType, warnedReady, type Warning } from "../protocol/warning.js";
 import type { Authorship } from "./authorship.js";
 
 export type ConditionDraft = Pick<Condition, "type" | "status" | "reason" | "message">;
@@ -34,6 +35,7 @@ export interface Settling {
   generation: number | undefined;
   now: number;
   marks?: ControllerOptions["conditions"];
+  warning?: Warning;
   /** The selector of the primaries that the controller serves, if it does not serve all. */
   serves?: string;
   authorship: Pick<Authorship, "controller" | "hasPeer" | "speaksFor" | "ownsCondition">;
@@ -51,7 +53,7 @@ export interface Settled {
 
 /** Every controller sets these. When several serve one primary, each says its own as `<controller>.rouse.dev/<type>`. */
 const SHARED = ["Ready", "Reconciled"];
-const VOTE = /^([-a-z0-9]+)\.rouse\.dev\/(Ready|Reconciled|Serves)$/;
+const VOTE = /^([-a-z0-9]+)\.rouse\.dev\/(Ready|Reconciled|Serves|Settled)$/;
 
 const voterOf = (type: string): string | undefined => VOTE.exec(type)?.[1];
 const byType = (a: ConditionDraft, b: ConditionDraft): number => (a.type < b.type ? -1 : 1);
@@ -82,10 +84,16 @@ function derivedReady(own: readonly ConditionDraft[], { waitingFor, marks = {} }
   return { ...cause, type: "Ready", status, message: cause.message || `${cause.type} is ${cause.status}` };
 }
 
-/** The first vote against, or else the first. Every controller finds the same, so none undoes another's write. */
+/** The first vote against, or else the first with a warning, or else the first. Every controller finds the same, so none undoes another's write. */
 function outcomeOf(type: string, votes: readonly Condition[]): ConditionDraft {
   const cast = votes.filter((vote) => vote.type.endsWith(`/${type}`));
-  const vote = cast.find(({ status }) => status === "False") ?? cast.find(({ status }) => status !== "True") ?? cast[0];
+  const warned = (vote: Condition): boolean =>
+    votes.some((each) => each.type === settledType(voterOf(vote.type) ?? ""));
+  const vote =
+    cast.find(({ status }) => status === "False") ??
+    cast.find(({ status }) => status !== "True") ??
+    cast.find(warned) ??
+    cast[0];
   return vote ? { type, status: vote.status, reason: vote.reason, message: vote.message } : draftCondition(type, true);
 }
 
@@ -99,7 +107,7 @@ export function settleConditions(
   set: ReadonlyMap<string, ConditionDraft>,
   settling: Settling,
 ): Settled {
-  const { ending, generation, now, marks, authorship } = settling;
+  const { ending, generation, now, marks, authorship, warning } = settling;
   const storedAs = (wanted: string): Condition | undefined => stored.find(({ type }) => type === wanted);
   const stamp = (draft: ConditionDraft, observedGeneration = generation): Condition => {
     const before = storedAs(draft.type);
@@ -116,23 +124,26 @@ export function settleConditions(
   // The order is fixed, since the order in which a pass sets them can depend on which reply came first.
   own.sort(byType);
   const reconciled = set.get("Reconciled") ?? draftCondition("Reconciled", true);
-  const ready = set.get("Ready") ?? derivedReady([reconciled, ...own], settling);
+  const ready = warnedReady(set.get("Ready") ?? derivedReady([reconciled, ...own], settling), warning);
 
   const peerVotes = stored.filter(({ type }) => voterOf(type) && !authorship.speaksFor(voterOf(type) ?? ""));
   let shared = [stamp(ready), stamp(reconciled)];
-  let votes: Condition[] = [];
+  let votes = warning ? [stamp({ type: settledType(authorship.controller), status: "False", ...warning })] : [];
   let deferred = false;
   if (peerVotes.length > 0 || authorship.hasPeer) {
     const vote = (draft: ConditionDraft): Condition =>
       stamp({ ...draft, type: `${authorship.controller}.rouse.dev/${draft.type}` });
     const scope = settling.serves ? [draftCondition("Serves", true, "ByLabel", settling.serves)] : [];
-    votes = [...peerVotes, ...[ready, ...(reconciled.status === "True" ? [] : [reconciled]), ...scope].map(vote)].sort(
-      byType,
-    );
+    votes = [
+      ...votes,
+      ...peerVotes,
+      ...[ready, ...(reconciled.status === "True" ? [] : [reconciled]), ...scope].map(vote),
+    ].sort(byType);
     const oldest = generation && Math.min(...votes.map(({ observedGeneration }) => observedGeneration ?? generation));
     shared = SHARED.map((type) => stamp(outcomeOf(type, votes), oldest));
     // A controller that has been alone has cast no vote yet. Until it sees this one's, its verdict is `Ready` itself.
-    const unopposed = !stored.some(({ type }) => voterOf(type)) && ready.status === "True";
+    const unopposed =
+      !stored.some(({ type }) => voterOf(type) && !type.endsWith("/Settled")) && ready.status === "True";
     deferred = unopposed && (storedAs("Ready")?.status ?? "True") !== "True";
     if (deferred) shared = shared.map((each) => storedAs(each.type) ?? each);
   }

@@ -4,11 +4,15 @@ import { ReconcileError } from "../author/errors.js";
 import { ApiError } from "../kube/errors.js";
 import { statusOf, type KubeObject } from "../kube/object.js";
 import { fingerprint, withoutStatusReceipts } from "../protocol/fingerprint.js";
-import { PAUSED_ANNOTATION } from "../protocol/identity.js";
+import { isPaused, PAUSED_ANNOTATION } from "../protocol/identity.js";
+import { receiptOf } from "../protocol/receipt-homes.js";
+import { RETELL_MS } from "../protocol/warning.js";
 import { withMergePatch } from "../runtime/json.js";
 import { messageOf } from "../runtime/text.js";
 import { Attempt } from "./attempt.js";
 import type { Decision, PassHost, PassInput } from "./decision.js";
+import type { EventDraft } from "./events.js";
+import { boundedInputs } from "./inputs.js";
 import { buildReceipt } from "./receipt.js";
 import { runController } from "./reconcile.js";
 import { closingStatus, editableStatus } from "./status.js";
@@ -44,6 +48,14 @@ function selfWithStatus(
   return fingerprint(controller.description.primary, patched ?? primary);
 }
 
+/** The passes that carry a warning come thick and fast, so few of them make an Event of it. */
+function warningEvents({ warning, controller, input }: Attempt): EventDraft[] {
+  const last = warning && receiptOf(input.primary, controller.name, input.receiptObject);
+  const period = (time: number): number => Math.floor(time / RETELL_MS);
+  const told = last?.warning?.message === warning?.message && period(last?.at ?? 0) === period(input.now);
+  return warning && !told ? [{ type: "Warning", ...warning }] : [];
+}
+
 /** One attempt at a pass, up to its closing writes. A failure of the controller is part of the answer, never thrown. */
 export async function decide(
   controller: Controller,
@@ -52,7 +64,7 @@ export async function decide(
   host: PassHost,
 ): Promise<Decision> {
   const attempt = new Attempt(controller, input, host);
-  const paused = (input.primary.metadata.annotations?.[PAUSED_ANNOTATION] ?? "false") !== "false";
+  const paused = isPaused(input.primary);
   const edited = editableStatus(input.primary);
 
   let failure: ReconcileError | undefined;
@@ -70,7 +82,12 @@ export async function decide(
   }
   if (attempt.conflict && !input.last && !host.signal.aborted) return { next: "restart", events, at: input.now };
   if (attempt.conflict) failure = asFailure(attempt.conflict, host);
+  const tracked = await boundedInputs(attempt);
+  // A pass that has failed may yet get further, and so is followed by another at once. Any other would repeat for ever.
+  const unsure = "problem" in tracked && failure !== undefined;
+  if ("problem" in tracked) failure ??= new ReconcileError(tracked.problem, { reason: "InputsNotTracked" });
   if (failure) events.push({ type: "Warning", reason: failure.reason, message: failure.message });
+  events.push(...warningEvents(attempt));
 
   const closing = paused ? {} : closingStatus(attempt, primary, edited, failure);
   return {
@@ -79,6 +96,6 @@ export async function decide(
     ...closing,
     selfWithStatus: selfWithStatus(attempt, primary, closing.status),
     events,
-    receipt: await buildReceipt(attempt, primary, epoch, failure),
+    receipt: await buildReceipt(attempt, primary, epoch, { failure, inputs: tracked.inputs, unsure }),
   };
 }

@@ -32,6 +32,15 @@ export async function fetchObject(attempt: Attempt, target: Target, ahead = fals
   return reply.code === 404 ? undefined : { ...bodyOf<KubeObject>(call, reply), ...typeOf(source) };
 }
 
+/** Lists live, and records nothing. */
+export async function listAll(attempt: Attempt, selection: Selection): Promise<KubeObject[]> {
+  const items: KubeObject[] = [];
+  const result = await listPages(attempt.transport, selection, (item) => items.push(item));
+  if ("failed" in result && result.failed.code !== 404)
+    throw new ApiError({ verb: "list", ...selection }, result.failed);
+  return items;
+}
+
 async function fetchList(
   attempt: Attempt,
   source: Source,
@@ -43,12 +52,7 @@ async function fetchList(
   const fieldSelector = joined(labelled.fieldSelector, formatFieldSelector(options.fields ?? {})) || undefined;
   const selection: Selection = { ...labelled, fieldSelector };
   const prefetched = ahead ? attempt.prefetched.takeList(selection) : undefined;
-  const items = prefetched ?? [];
-  if (!prefetched) {
-    const result = await listPages(attempt.transport, selection, (item) => items.push(item));
-    if ("failed" in result && result.failed.code !== 404)
-      throw new ApiError({ verb: "list", ...selection }, result.failed);
-  }
+  const items = prefetched ?? (await listAll(attempt, selection));
   // A `get` after a list may be meant as a second look, so it is live. One after a peek is there to subscribe.
   for (const { metadata } of items) attempt.prefetched.take(source.resource, metadata);
   return items

@@ -69,6 +69,7 @@ export function closingStatus(
     ending: failure ? "failed" : waitingFor === undefined ? "completed" : "waiting",
     marks: options.conditions,
     serves: formatSelector({ matchLabels: description.primary.labels }),
+    warning: attempt.warning,
     waitingFor,
     generation,
     now,
@@ -78,7 +79,7 @@ export function closingStatus(
 
   const changes = changesTo(primary, edited, conditions, generation);
   const ready = conditions.find(({ type }) => type === "Ready");
-  const type = ready?.status === "True" ? "Normal" : "Warning";
+  const type = ready?.status === "True" && !attempt.warning ? "Normal" : "Warning";
   return {
     status: changes && authorship.withoutOthersRemovals(changes),
     authorship: attempt.version === 1 ? undefined : authorship.recordOf(own, others),

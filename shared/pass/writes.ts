@@ -57,7 +57,7 @@ export async function patchTarget(
   changes: object,
 ): Promise<KubeObject> {
   const patched = await attempt.write(patchCall(attempt, target, read, changes));
-  attempt.wrote(target, patched);
+  attempt.wrote(target, patched, read);
   return patched;
 }
 

@@ -3,11 +3,12 @@ import type { LogFields } from "../runtime/log.js";
 import { invalidPaths } from "../runtime/schema-errors.js";
 import type { Version } from "./fingerprint.js";
 import { storedNameSchema } from "./receipt.js";
+import { warningSchema } from "./warning.js";
 
 export const MAX_HINT_BYTES = 4096;
 
 /** Why a hint was sent. The controller is not told. A pass uses it only to choose which of a receipt's homes to try. */
-export type Cause = "new" | "self" | "input" | "epoch" | "timer" | "retry" | "resync" | "resend";
+export type Cause = "new" | "self" | "input" | "epoch" | "timer" | "retry" | "resync" | "resend" | "recheck";
 
 const text = (pattern: RegExp): z.ZodMiniString<string> => z.string().check(z.regex(pattern));
 const CLUSTER_NAME = /^[A-Za-z0-9][-A-Za-z0-9_.]{0,62}$/;
@@ -28,6 +29,10 @@ const hintSchema = z.object({
   install: z.optional(text(/^[-a-z0-9]{1,63}$/)),
   /** The primary has a Receipt object there. */
   receiptObject: z.optional(z.boolean()),
+  /** For the pass to show on the primary. */
+  warning: z.optional(warningSchema),
+  /** On `sqs`: the namespace in which to leave a notice if the pass ends without a receipt. */
+  notify: z.optional(text(/^[-a-z0-9]{1,63}$/)),
   /** On `sqs`: what the last pass read, as in a receipt but without the fingerprints. */
   inputs: z.optional(z.array(storedNameSchema)),
   /** On `sqs`: by source id, the `namespace/name` of each child in the view. `namespace/` is left out for the primary's. */

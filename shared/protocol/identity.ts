@@ -1,10 +1,12 @@
 // The names by which Rouse marks its work on objects.
-import type { Labels } from "../kube/object.js";
+import type { KubeObject, Labels } from "../kube/object.js";
 import { isLabelValue } from "../kube/selector.js";
 import { digest, RECEIPT_PREFIX } from "./fingerprint.js";
 
 /** On a primary, it stops passes from running the controller. */
 export const PAUSED_ANNOTATION = "rouse.dev/paused";
+export const isPaused = ({ metadata }: KubeObject): boolean =>
+  (metadata.annotations?.[PAUSED_ANNOTATION] ?? "false") !== "false";
 /** On a primary, `rouse poke` sets it to the time, which causes a pass. */
 export const POKED_ANNOTATION = "rouse.dev/poked";
 /** On a child, it holds the digest of the manifest that was last applied. */

@@ -2,10 +2,14 @@ import * as z from "zod/mini";
 import { parseSelector } from "../kube/selector.js";
 import { backoff } from "../runtime/clock.js";
 import { digest, RECEIPT_PREFIX, type Version } from "./fingerprint.js";
+import { MAX_OVERWROTE_LENGTH, MAX_WARNING_LENGTH, warningSchema, type Warning } from "./warning.js";
 
 export const MAX_RECEIPT_BYTES = 16 * 1024;
-/** What is left for inputs once every other field is at its longest. */
-export const MAX_INPUT_BYTES = MAX_RECEIPT_BYTES - 2560;
+/** By version, what is left for inputs once every other field is at its longest. */
+export const MAX_INPUT_BYTES: Record<Version, number> = {
+  1: MAX_RECEIPT_BYTES - 2560,
+  2: MAX_RECEIPT_BYTES - 2660 - MAX_WARNING_LENGTH - MAX_OVERWROTE_LENGTH,
+};
 const MAX_ERROR_LENGTH = 300;
 const FIRST_RETRY_MS = 1000;
 const LONGEST_RETRY_MS = 15 * 60_000;
@@ -37,6 +41,10 @@ export interface Receipt {
   over?: string[];
   /** What the pass began by peeking at. The next may prefetch it, and a change to it wakes nothing. */
   peeks?: InputName[];
+  /** The warning that its hint carried, and that the primary now shows. */
+  warning?: Warning;
+  /** A field that the pass put back after another writer had changed it, with its object and that writer. */
+  overwrote?: string;
 }
 
 const short = z.string().check(z.maxLength(64));
@@ -87,6 +95,8 @@ const storedSchema = z.object({
   error: z.optional(z.string()),
   over: z.optional(z.array(short).check(z.maxLength(8))),
   peeks: z.optional(z.array(storedNameSchema)),
+  warning: z.optional(warningSchema),
+  overwrote: z.optional(z.string().check(z.maxLength(MAX_OVERWROTE_LENGTH))),
 });
 
 type Stored = z.infer<typeof storedSchema>;

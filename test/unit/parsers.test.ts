@@ -13,6 +13,7 @@ import {
   parseReceipt,
   receiptAnnotation,
 } from "../../shared/protocol/receipt.js";
+import { brief, MAX_OVERWROTE_LENGTH } from "../../shared/protocol/warning.js";
 import { checkJsonBounds, MAX_JSON_DEPTH } from "../../shared/runtime/json-bounds.js";
 import { parsePath, readPath, withPath } from "../../shared/runtime/json-path.js";
 import { canonicalJson } from "../../shared/runtime/json.js";
@@ -136,12 +137,14 @@ describe("receipts", () => {
 
   test("fit their limit with the most inputs and the worst error", () => {
     const input = { kind: "K", namespace: "", name: "", fingerprint: null };
-    input.name = "n".repeat(MAX_INPUT_BYTES - inputBytes([input]));
+    input.name = "n".repeat(MAX_INPUT_BYTES[2] - inputBytes([input]));
     const text = formatReceipt({
       ...base,
       inputs: [input],
       over: Array(3).fill("d".repeat(16)),
       error: "\u0000".repeat(5000),
+      warning: { reason: "R".repeat(32), message: brief('"\u0000é'.repeat(5000)) },
+      overwrote: brief("\\".repeat(5000), MAX_OVERWROTE_LENGTH),
     });
     expect(parseReceipt(text, id).inputs).toEqual([input]);
   });

@@ -1,8 +1,7 @@
 import { ApiError } from "../../../shared/kube/errors.js";
 import { resourceName, succeeded, type Call } from "../../../shared/kube/transport.js";
-import { PAUSED_ANNOTATION, POKED_ANNOTATION } from "../../../shared/protocol/identity.js";
+import { isPaused, PAUSED_ANNOTATION, POKED_ANNOTATION } from "../../../shared/protocol/identity.js";
 import { UsageError } from "../usage.js";
-import { isPaused } from "./examine.js";
 import { isoTime } from "./output.js";
 import type { Scope } from "./scope.js";
 import { everyPrimary, listPrimaries, narrowed, primariesNamed, type Primary } from "./targets.js";

@@ -3,7 +3,7 @@ import { storedConditions, type Condition } from "../../../shared/kube/condition
 import { statusOf, type KubeObject } from "../../../shared/kube/object.js";
 import type { Transport } from "../../../shared/kube/transport.js";
 import { epochMatches } from "../../../shared/protocol/check-in.js";
-import { PAUSED_ANNOTATION } from "../../../shared/protocol/identity.js";
+import { isPaused } from "../../../shared/protocol/identity.js";
 import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
 import type { Receipt } from "../../../shared/protocol/receipt.js";
 import { hasChanged, inputStates, type InputState } from "./changes.js";
@@ -51,9 +51,6 @@ export interface Finding {
 }
 
 const SECOND_LOOK_MS = 3000;
-
-export const isPaused = ({ metadata }: KubeObject): boolean =>
-  (metadata.annotations?.[PAUSED_ANNOTATION] ?? "false") !== "false";
 
 export const hasOtherEpoch = ({ lastPass, expectedEpoch }: Pick<Finding, "lastPass" | "expectedEpoch">): boolean =>
   Boolean(lastPass && expectedEpoch && !epochMatches(lastPass.epoch, expectedEpoch));

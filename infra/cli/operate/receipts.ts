@@ -3,7 +3,7 @@ import { ApiError } from "../../../shared/kube/errors.js";
 import { listPages } from "../../../shared/kube/list.js";
 import type { KubeObject } from "../../../shared/kube/object.js";
 import { succeeded, type Call, type Transport } from "../../../shared/kube/transport.js";
-import { EVENTS } from "../../../shared/pass/events.js";
+import { EVENTS } from "../../../shared/kube/events.js";
 import { managerOf } from "../../../shared/protocol/identity.js";
 import {
   receiptObjectName,

@@ -1,10 +1,10 @@
 import { objectKey } from "../../../shared/kube/object.js";
 import { epochMatches } from "../../../shared/protocol/check-in.js";
+import { isPaused } from "../../../shared/protocol/identity.js";
 import { messageOf } from "../../../shared/runtime/text.js";
 import { INSTALL } from "../../install/names.js";
 import type { ManifestEntry } from "../manifests.js";
 import { expectedEpochOf } from "../operate/check-ins.js";
-import { isPaused } from "../operate/examine.js";
 import { counted, type Line } from "../operate/output.js";
 import type { Scope } from "../operate/scope.js";
 import { secretData } from "../operate/secret.js";

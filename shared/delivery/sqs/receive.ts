@@ -1,10 +1,11 @@
 import { ApiError } from "../../kube/errors.js";
 import { succeeded, type Transport } from "../../kube/transport.js";
-import type { Settings } from "../../pass/decision.js";
+import type { Outcome, Settings } from "../../pass/decision.js";
 import { answerCheckIn, type HostedFunction } from "../../pass/hosted.js";
 import { runPass, type RunOptions } from "../../pass/run.js";
 import { checkInWrite, isCheckIn } from "../../protocol/check-in.js";
 import { hintFields, parseHint, type Hint } from "../../protocol/hint.js";
+import { noticeWrite } from "../../protocol/notice.js";
 import { deadline, systemClock } from "../../runtime/clock.js";
 import { messageOf } from "../../runtime/text.js";
 import type { Cluster, FindCluster } from "./clusters.js";
@@ -35,8 +36,11 @@ interface Sent {
   sender: string | undefined;
 }
 
+type Unanswered = Extract<Outcome, { result: "unanswered" }>;
+
 /** Left for returning the batch's result. */
 const MARGIN_MS = 500;
+const NOTICE_MS = 3000;
 
 /** A message in flight blocks its group, so after a crash it should come back as soon as it safely can. */
 export const visibilitySeconds = (timeoutMs: number): number => Math.ceil(timeoutMs / 1000) + 5;
@@ -73,6 +77,15 @@ export function sqsHandler(fn: HostedFunction, { findCluster, ...options }: SqsH
     });
   }
 
+  /** Without a notice, the hint would keep its place in the forwarder's lane until it is overdue. */
+  async function notify(hint: Hint, transport: Transport, outcome: Unanswered, timeoutMs: number): Promise<void> {
+    if (!hint.notify) return;
+    const { clock = systemClock } = options;
+    const call = noticeWrite(hint.notify, hint, { cause: outcome.cause, ran: Boolean(outcome.receipt) }, clock.now());
+    const limit = deadline(clock, Math.min(timeoutMs, NOTICE_MS), "the notice ran out of time", options.signal);
+    await transport.call(call, limit.signal).finally(limit.release);
+  }
+
   /** `sent` are the hints for one primary, newest first. They need one pass. */
   async function handle(sent: [Sent, ...Sent[]], timeLeft: () => number): Promise<void> {
     const [{ hint: newest }] = sent;
@@ -90,7 +103,9 @@ export function sqsHandler(fn: HostedFunction, { findCluster, ...options }: SqsH
       fn.epochOf(settings).catch(() => {});
       const briefed = { briefing: briefingIn(hint), prefetch: true };
       const outcome = await runPass(fn, hint, { ...options, ...briefed, settings, transport, timeoutMs: timeLeft() });
-      if (outcome.result === "unanswered") drop(hint, "Unanswered", "the forwarder will send it again");
+      if (outcome.result !== "unanswered") return;
+      drop(hint, "Unanswered", "the forwarder will send it again");
+      await notify(hint, transport, outcome, timeLeft());
     } catch (error) {
       drop(newest, "RegistryFailed", "the registry could not be read", messageOf(error));
     }

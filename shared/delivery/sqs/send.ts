@@ -86,6 +86,7 @@ export function sqsDelivery({ client, queueUrl, capacity = 6, patienceMs = 50_00
     batchSize: BATCH_SIZE,
     patienceMs,
     namesOnly: true,
+    oneWay: true,
     send,
     checkIn: (hint, signal) => send(hint, signal).then(() => "queued"),
   };

@@ -1,0 +1,32 @@
+// While a kind cannot be watched, a change to it starts no pass. The primaries that read it are told so.
+import type { Source } from "../../shared/protocol/description.js";
+import type { Tracker } from "./tracker.js";
+import type { Feed } from "./watch.js";
+
+/** A shorter failure is usual while an API server restarts. */
+const PATIENCE_MS = 60_000;
+
+export class WatchHealth {
+  /** By source id, the warning for each kind that cannot be watched. */
+  readonly #failing = new Map<string, string>();
+
+  constructor(
+    private readonly tracker: Tracker,
+    private readonly primaries: readonly Feed[],
+  ) {}
+
+  observe(source: Source, feeds: Feed[]): Feed[] {
+    for (const feed of feeds) feed.observers.push(() => this.#look(source, feeds));
+    return feeds;
+  }
+
+  #look({ id }: Source, feeds: readonly Feed[]): void {
+    // When the primaries' own watch fails too, it is the whole API server, and nothing could be written there.
+    const outageAt = Math.max(...this.primaries.map(({ failedAt }) => failedAt));
+    const now = this.tracker.runtime.clock.now();
+    const failed = feeds.find(({ failure }) => failure && now - Math.max(failure.since, outageAt) >= PATIENCE_MS);
+    if (failed) this.#failing.set(id, `The forwarder cannot watch ${failed.name}: ${failed.failure?.cause}`);
+    else if (!this.#failing.delete(id)) return;
+    for (const schedule of this.tracker.schedules.values()) schedule.watchesFail(this.#failing);
+  }
+}
