@@ -1,4 +1,5 @@
 import { ReconcileError } from "../author/errors.js";
+import { heldBy } from "../kube/managed-fields.js";
 import {
   appliedEntry,
   isControlledBy,
@@ -11,7 +12,6 @@ import {
 import { hasLabels } from "../kube/selector.js";
 import { childLabels, CONTROLLER_LABEL, keeperOf, NAMESPACE_LABEL, PRIMARY_LABEL } from "../protocol/identity.js";
 import { readPath } from "../runtime/json-path.js";
-import { isRecord } from "../runtime/json.js";
 import type { Attempt } from "./attempt.js";
 
 export function identityLabels(attempt: Attempt, childNamespace: string | undefined): Labels {
@@ -53,19 +53,10 @@ export function notOurs(object: KubeObject, labels?: Labels): ReconcileError {
   );
 }
 
-function union(a: object, b: object): Record<string, unknown> {
-  const merged: Record<string, unknown> = { ...a };
-  for (const [key, value] of Object.entries(b)) {
-    const existing = merged[key];
-    merged[key] = isRecord(existing) && isRecord(value) ? union(existing, value) : value;
-  }
-  return merged;
-}
-
 /** The fields that a controller's applies have set, and that nobody has changed since. */
 export function heldFields(object: KubeObject, manager: string): object | undefined {
-  const [own, kept] = [manager, keeperOf(manager)].map((each) => appliedEntry(object, each)?.fieldsV1);
-  return own && kept ? union(own, kept) : own;
+  const [own, kept] = [manager, keeperOf(manager)].map((each) => appliedEntry(object, each));
+  return own && kept ? heldBy([own, kept]) : own?.fieldsV1;
 }
 
 /**
@@ -87,7 +78,7 @@ export function takenOverFields(attempt: Attempt, object: KubeObject): ManagedFi
     (attempt.controller.options.replaces?.includes(manager) || marks.some((path) => readPath(fieldsV1, path)));
   const former = entries.filter((entry) => (keeper ? entry === keeper || entry === own : wasOperators(entry)));
   if (former.length === 0) return undefined;
-  const fieldsV1 = former.reduce<object>((all, entry) => union(all, entry.fieldsV1 ?? {}), {});
+  const fieldsV1 = heldBy(former);
   const ours = {
     manager: attempt.manager,
     operation: "Apply",
