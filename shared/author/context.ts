@@ -67,6 +67,29 @@ export interface ServiceResponse {
   json(): unknown;
 }
 
+type Json = string | number | boolean | null | readonly Json[] | { readonly [key: string]: Json | undefined };
+type Dropped = symbol | ((...parameters: never[]) => unknown);
+/** Their content is in no field of their own, so they become `{}`. */
+type Emptied = ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | RegExp | Response;
+type ItemAsJson<T> = unknown extends T ? T : T extends Dropped | undefined ? null : AsJson<T>;
+
+/** What a value becomes on its way through JSON. */
+type AsJson<T> = unknown extends T
+  ? T
+  : T extends string | number | boolean | null | undefined | void
+    ? T
+    : T extends { toJSON(): infer Converted }
+      ? AsJson<Converted>
+      : T extends bigint
+        ? never
+        : T extends Dropped
+          ? undefined
+          : T extends Emptied
+            ? Record<never, never>
+            : T extends readonly unknown[]
+              ? { [Index in keyof T]: ItemAsJson<T[Index]> }
+              : { [Key in keyof T as T[Key] extends Dropped ? never : Key]: AsJson<T[Key]> };
+
 /** What `ctx.wait` returns, for `return ctx.wait(…)`. */
 export interface Waiting {
   readonly waiting: true;
@@ -131,11 +154,12 @@ export interface Context<
   /** Secret random bytes: the same for one `name` throughout a pass, and new in the next. Store them with `ensure`. */
   random(name: string, bytes?: number): Buffer;
   /**
-   * Runs an effect outside the cluster, once in a pass but again in later ones, so it must be idempotent. It returns
-   * JSON, and makes no `ctx` calls of its own. On the relay, an error that it throws keeps its name, message and
-   * scalar fields, but not its class.
+   * Runs an effect outside the cluster, once in a pass but again in later ones, so it must be idempotent. It makes no
+   * `ctx` calls of its own. Its result goes through JSON, so a `Date` arrives as text, and methods are lost. On the
+   * relay, an error that it throws keeps its name, message and scalar fields, but not its class.
    */
-  step<T>(name: string, effect: () => T | Promise<T>): Promise<T>;
+  step<T extends Json | void>(name: string, effect: () => T | Promise<T>): Promise<T>;
+  step<T>(name: string, effect: () => T | Promise<T>): Promise<AsJson<T>>;
 
   /**
    * Starts as the stored status. Changes are written when the pass ends, after a failure too. Deleting a field that

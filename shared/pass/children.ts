@@ -11,6 +11,7 @@ import { targetKey, type Attempt, type Target } from "./attempt.js";
 import { authorCopy, withoutReceipts } from "./author-copy.js";
 import { applyToBusyChild, ifOnlyStatusMoved } from "./busy-child.js";
 import { ABSENT, applyCall, guardFromView, writeUnread } from "./child-guards.js";
+import { manifestAsJson } from "./json-values.js";
 import {
   bearsIdentity,
   identityLabels,
@@ -93,7 +94,7 @@ export async function applyChild(
   given: AnyManifest,
   options: ApplyOptions = {},
 ): Promise<KubeObject> {
-  const manifest = withEncodedData(asJson(given));
+  const manifest = withEncodedData(manifestAsJson(given));
   const target = targetOf(attempt, manifest, options);
   const shown = attempt.children.has(targetKey(target));
   attempt.kept.add(targetKey(target));
@@ -159,7 +160,7 @@ export async function ensureChild(
   given: AnyManifest,
   options: EnsureOptions = {},
 ): Promise<KubeObject> {
-  const manifest = withEncodedData(asJson(given));
+  const manifest = withEncodedData(manifestAsJson(given));
   const target = targetOf(attempt, manifest, options);
   const { source, namespace, name } = target;
   const body = bodyFor(attempt, target, manifest, options);

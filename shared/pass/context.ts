@@ -2,10 +2,10 @@ import { createHmac } from "node:crypto";
 import type { ApplyOptions, Context, EnsureOptions, InNamespace, PeekOptions } from "../author/context.js";
 import { misuse } from "../author/errors.js";
 import type { AnyKind, Manifest } from "../kube/kind.js";
-import { asJson } from "../runtime/json.js";
 import type { Attempt } from "./attempt.js";
 import { applyChild, ensureChild, keepChild } from "./children.js";
 import { draftCondition } from "./conditions.js";
+import { checkText, stepResultAsJson } from "./json-values.js";
 import { pruneChildren } from "./prune.js";
 import { callService, getObject, listObjects } from "./reads.js";
 import { deleteObject, patchObject } from "./writes.js";
@@ -51,7 +51,7 @@ export function createContext(
     if (input.fromWatch) await attempt.confirmPrimary();
     attempt.hadOutsideEffect = attempt.wentOutside = true;
     // Through JSON on every delivery, so that a controller behaves the same on the relay.
-    const run = async (): Promise<unknown> => asJson({ result: await effect() }).result;
+    const run = async (): Promise<unknown> => stepResultAsJson(name, await effect());
     return host.step ? host.step(name, run) : run();
   }
 
@@ -59,6 +59,11 @@ export function createContext(
     if (Number.isNaN(time)) throw misuse("a wake-up needs a valid time");
     attempt.wakeAt = Math.min(attempt.wakeAt, Math.max(Math.ceil(time), input.now));
   }
+
+  const condition: Context["condition"] = (type, status, reason, message = "") => {
+    checkText("a condition", { type, reason: reason || "", message });
+    attempt.conditions.set(type, draftCondition(type, status, reason, message));
+  };
 
   const untyped = {
     ...given,
@@ -87,15 +92,14 @@ export function createContext(
     again: () => wakeAt(input.now),
     now: new Date(input.now),
     random: (name, bytes = 32) => randomBytes(input.seed, name, bytes),
-    condition(type, status, reason, message) {
-      attempt.conditions.set(type, draftCondition(type, status, reason, message));
-    },
+    condition,
     wait(type, reason, message) {
-      attempt.conditions.set(type, draftCondition(type, false, reason, message));
+      condition(type, false, reason, message);
       attempt.waitingFor ??= type;
       return { waiting: true };
     },
     event(reason, message, type = "Normal") {
+      checkText("an Event", { reason, message, type });
       if (attempt.events.length < MAX_EVENTS) attempt.events.push({ type, reason, message });
     },
     cluster: input.hint.cluster,

@@ -13,6 +13,7 @@ import { Attempt } from "./attempt.js";
 import type { Decision, PassHost, PassInput } from "./decision.js";
 import type { EventDraft } from "./events.js";
 import { boundedInputs } from "./inputs.js";
+import { statusAsJson } from "./json-values.js";
 import { buildReceipt } from "./receipt.js";
 import { runController } from "./reconcile.js";
 import { closingStatus, editableStatus } from "./status.js";
@@ -75,6 +76,9 @@ export async function decide(
       (error: unknown) => (failure = asFailure(error, host)),
     );
 
+  const { status, problem } = statusAsJson(edited, () => editableStatus(input.primary));
+  if (problem) failure ??= asFailure(problem, host);
+
   const { primary, events } = attempt;
   if (!primary) {
     if (failure) host.log.error("the primary is gone and its last pass failed", { error: failure.message });
@@ -89,7 +93,7 @@ export async function decide(
   if (failure) events.push({ type: "Warning", reason: failure.reason, message: failure.message });
   events.push(...warningEvents(attempt));
 
-  const closing = paused ? {} : closingStatus(attempt, primary, edited, failure);
+  const closing = paused ? {} : closingStatus(attempt, primary, status, failure);
   return {
     next: "close",
     resourceVersion: primary.metadata.resourceVersion,

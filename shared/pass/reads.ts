@@ -11,6 +11,7 @@ import type { InputName } from "../protocol/receipt.js";
 import { checkJsonBounds } from "../runtime/json-bounds.js";
 import type { Attempt, Target } from "./attempt.js";
 import { authorCopy } from "./author-copy.js";
+import { checkedJson } from "./json-values.js";
 import { resolve } from "./resolve.js";
 
 const SERVICE_TIMEOUT_MS = 10_000;
@@ -140,7 +141,10 @@ export async function callService(attempt: Attempt, name: string, request: Servi
   const payload =
     json === undefined
       ? {}
-      : { body: JSON.stringify(json), headers: { "content-type": "application/json", ...rest.headers } };
+      : {
+          body: JSON.stringify(checkedJson({ json }, `the request to Service ${name}`).json),
+          headers: { "content-type": "application/json", ...rest.headers },
+        };
   const call: Call = { ...rest, ...payload, verb: "service", namespace, name, method, timeoutMs };
   attempt.wentOutside = true;
   if (method !== "GET") {

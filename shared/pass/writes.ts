@@ -5,6 +5,7 @@ import { succeeded, type Call } from "../kube/transport.js";
 import { isRecord } from "../runtime/json.js";
 import type { Attempt, Target } from "./attempt.js";
 import { authorCopy } from "./author-copy.js";
+import { checkedJson } from "./json-values.js";
 import { isOurs, notOurs } from "./ownership.js";
 import { resolve, resolveAll } from "./resolve.js";
 
@@ -78,7 +79,8 @@ export async function patchPrimary(attempt: Attempt, changes: object): Promise<K
   return patched;
 }
 
-export async function patchObject(attempt: Attempt, object: KubeObject, changes: object): Promise<KubeObject> {
+export async function patchObject(attempt: Attempt, object: KubeObject, given: object): Promise<KubeObject> {
+  const changes = checkedJson(given, `the patch of ${object.kind} ${object.metadata.name}`);
   if (object.metadata.uid === attempt.input.primary.metadata.uid) {
     return authorCopy(await patchPrimary(attempt, changes), attempt.controller.options.for);
   }

@@ -39,6 +39,30 @@ const CASES = [
     /"ConfigMap"/,
   ],
   ["using what may be absent", '(await ctx.get(ConfigMap, "a"))?.data', ["?.", "."], /possibly 'undefined'/],
+  [
+    "taking a step's Date for one",
+    '(await ctx.step("a", async () => ({ at: [new Date()] }))).at[0]?.trim()',
+    ["trim", "getTime"],
+    /'getTime' does not exist on type 'string'/,
+  ],
+  [
+    "calling a method of a step's result",
+    '(await ctx.step("a", () => ({ id: 1, close() {} }))).id',
+    [".id", ".close()"],
+    /'close'/,
+  ],
+  ["taking a step's Map for one", '(await ctx.step("a", () => new Map()))', ["Map()))", "Map())).size"], /'size'/],
+  [
+    "a wrong field of a step's result, whose type is otherwise kept",
+    `interface Row { id: string; tags?: readonly string[]; pair: [1, "a"]; next?: Row; more: unknown; by: Record<string, number> }
+     const row: Row = await ctx.step<Row>("a", async () => JSON.parse(""));
+     const same = <T extends string>(text: T): Promise<T> => ctx.step("b", () => text);
+     const nothing: void = await ctx.step("c", async () => {});
+     const parsed: number = await ctx.step("d", () => JSON.parse(""));
+     (await ctx.step("e", () => row)).id; void [same, nothing, parsed]`,
+    [").id", ").di"],
+    /'di'/,
+  ],
   ["an undeclared setting", "ctx.config.TOKEN.trim()", ["TOKEN", "PASSWORD"], /'PASSWORD' does not exist/],
 ];
 
