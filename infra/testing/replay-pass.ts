@@ -95,7 +95,7 @@ export async function replayPass(
   return {
     ...asked,
     status: { ...status, conditions: storedConditions(status) },
-    events: closing?.events ?? [],
+    events: decision.events ?? [],
     wakeInMs: closing && closing.receipt.wakeAt - closing.receipt.at,
     error: closing?.receipt.error,
     unused: entries.map(about),

@@ -82,7 +82,7 @@ export async function decide(
   const { primary, events } = attempt;
   if (!primary) {
     if (failure) host.log.error("the primary is gone and its last pass failed", { error: failure.message });
-    return { next: "gone" };
+    return { next: "gone", events };
   }
   if (attempt.conflict && !input.last && !host.signal.aborted) return { next: "restart", events, at: input.now };
   if (attempt.conflict) failure = asFailure(attempt.conflict, host);

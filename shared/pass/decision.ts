@@ -64,7 +64,8 @@ export type Decision =
   | ({ next: "close" } & Closing)
   /** A guarded write met a conflict. `events` tell of what was done before it. */
   | { next: "restart"; events: EventDraft[]; at: number }
-  | { next: "gone" };
+  /** A function of the first release gives no `events`. */
+  | { next: "gone"; events?: EventDraft[] };
 
 export type Outcome =
   | { result: "answered"; receipt: Receipt }

@@ -103,9 +103,9 @@ export async function runPass(fn: Decider, hint: Hint, options: RunOptions): Pro
         seed: randomBytes(32).toString("base64url"),
       };
       const decision = await fn.decide(input, host, allowance);
-      if (decision.next === "gone") return { result: "gone" };
       // Events go first, since a receipt tells whoever waits for it that the pass is over.
-      await recordEvents(frame, input.primary, input.now, decision.events);
+      await recordEvents(frame, input.primary, input.now, decision.events ?? []);
+      if (decision.next === "gone") return { result: "gone" };
       const outcome = decision.next === "close" ? await commit(frame, input, decision) : "restart";
       if (outcome !== "restart") return outcome;
       if (last) return { result: "unanswered", cause: "the pass kept meeting conflicts" };

@@ -64,7 +64,7 @@ const replySchema = z.discriminatedUnion("next", [
   /** The transcript was made with other code or settings. */
   z.object({ v, next: z.literal("epoch") }),
   z.object({ v, next: z.literal("restart"), events, at: z.int() }),
-  z.object({ v, next: z.literal("gone") }),
+  z.object({ v, next: z.literal("gone"), events: z.optional(events) }),
   z.extend(answerSchema, { v, next: z.literal("check-in") }),
   /** It names no object: the forwarder writes all of it to the primary that it asked about. */
   z.object({

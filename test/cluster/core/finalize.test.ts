@@ -3,7 +3,7 @@ import { conditionOf, eventually } from "rouse/testing";
 import { expect } from "vitest";
 import { scenarios } from "../../support/scenarios.js";
 import { Widget } from "./resources.js";
-import { before, configMap, createWidget, editWidget, widgetController } from "./widget.js";
+import { before, configMap, createWidget, editWidget, reasonsOf, widgetController } from "./widget.js";
 
 const Strict = defineResource({ ...Widget.definition, spec: z.object({ value: z.string().max(5) }) });
 
@@ -43,6 +43,15 @@ scenarios("finalize", { controllers: widgetController({ reconcile() {} }), start
     await eventually("the last pass", () => rouse.logs.some(({ message }) => message === "the primary is gone"));
     expect([await rouse.find(Widget, "w"), outside.size]).toEqual([undefined, 0]);
     expect(rouse.logs.filter(({ level }) => level === "warn" || level === "error")).toEqual([]);
+  });
+
+  scenario("records the Events of its last pass", async (rouse) => {
+    await withOutsideWorld(rouse, { finalize: (_, ctx) => ctx.event("LeftBehind", "The bucket stays") });
+    await createWidget(rouse);
+    await rouse.settle();
+    await rouse.delete(Widget, "w");
+    await eventually("the last pass", () => rouse.logs.some(({ message }) => message === "the primary is gone"));
+    expect(await reasonsOf(rouse)).toEqual(["LeftBehind"]);
   });
 
   scenario("runs even if the spec has become invalid", async (rouse) => {
