@@ -27,7 +27,7 @@ export function differs(group: Group): boolean {
   const { set, desired } = group;
   return (
     set.spec?.updateStrategy?.type !== desired.spec.updateStrategy.type ||
-    !matchesTemplate(desired.spec.template, set.spec?.template, annotationsOf(group)[ANNOTATION.template])
+    !matchesTemplate(desired.spec.template, set.spec?.template, annotationsOf(group)[ANNOTATION.template], set)
   );
 }
 

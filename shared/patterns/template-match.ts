@@ -1,6 +1,8 @@
+import type { KubeObject } from "../kube/object.js";
 import { parseQuantity } from "../kube/quantity.js";
 import { digest } from "../protocol/fingerprint.js";
 import { canonicalJson, isRecord } from "../runtime/json.js";
+import { withoutRewrites } from "./rewrites.js";
 
 type Fields = Record<string, unknown>;
 
@@ -76,8 +78,17 @@ export function templateDigest(template: object): string {
  *
  * `stored` is the `templateDigest` of what was last written. Without it, as on another operator's object, a field that
  * only `live` has must be one of Kubernetes' common defaults, so a webhook's addition reads as a difference.
+ *
+ * `workload` is the live child whose `spec.template` this is. With it and `stored`, a value that a webhook rewrote is no
+ * difference either, while an edit that someone made to the child still is.
  */
-export function matchesTemplate(desired: object, live: object | undefined, stored?: string): boolean {
-  if (stored !== undefined && stored !== templateDigest(desired)) return false;
-  return matches(desired, live, [], stored !== undefined);
+export function matchesTemplate(
+  desired: object,
+  live: object | undefined,
+  stored?: string,
+  workload?: KubeObject,
+): boolean {
+  if (stored === undefined) return matches(desired, live, [], false);
+  if (stored !== templateDigest(desired)) return false;
+  return matches(desired, workload ? withoutRewrites(desired, workload, ["spec", "template"]) : live, [], true);
 }

@@ -3,6 +3,7 @@ import type { KubeObject } from "../kube/object.js";
 import { digest } from "../protocol/fingerprint.js";
 import { parsePath, readPath, withPath } from "../runtime/json-path.js";
 import { canonicalJson, isRecord } from "../runtime/json.js";
+import { withoutRewrites } from "./rewrites.js";
 import { sameQuantity } from "./template-match.js";
 
 /** Holds a digest of what was last released at each path. */
@@ -21,13 +22,13 @@ export interface HoldBackOptions {
  *
  * **Guarantees.** A child that is absent is created in full. While `hold` is true, applying the result changes nothing
  * at `paths`. A changed, added or removed field counts as held, and so does an edit that someone made to the child; a
- * server default and a respelt quantity do not.
+ * server default, a respelt quantity and a webhook's rewrite do not.
  *
  * **Assumes** that `live` was read in this pass with `ctx.get`, and that a Secret is written with `data`. In a child
  * that another operator made, a removed field is held but, unless it is a list, not named until the first release.
  *
  * **Gets stuck** when the verdict never changes: nothing here asks for a pass. If it rests on the primary's own status,
- * call `ctx.again()` when that changes. A webhook that rewrites a value at `paths` makes it count as held.
+ * call `ctx.again()` when that changes.
  *
  * @example
  * const live = await ctx.get(Deployment, name);
@@ -63,7 +64,10 @@ export function holdBack<M extends Manifest<AnyKind>>(
     const changed = secret
       ? canonicalJson(wanted ?? {}) !== canonicalJson(actual ?? {})
       : known && released[path] !== mark;
-    held.push(...(found.length === 0 && changed ? [path] : found));
+    // What was released is still wanted, so a difference is either someone's edit or a webhook's work.
+    const asReleased = known && !changed && found.length > 0;
+    const named = asReleased ? differences(wanted, withoutRewrites(wanted, live, segments), path, false) : found;
+    held.push(...(named.length === 0 && changed ? [path] : named));
     if (!known || changed || found.length > 0) manifest = withPath(manifest, segments, actual);
   }
   return { manifest: withPath(manifest, RELEASED, readPath(live, RELEASED)) as M, held };

@@ -17,7 +17,7 @@ const Webhooks = defineKind()({
 
 /**
  * A real admission webhook for writes of `kind` and its status in the harness's namespace, until the test ends.
- * `review(request)` sees the updates that the controller makes, and returns `{ deny }`, `{ patch }` or nothing.
+ * `review(request)` sees the updates that the controller makes, and returns `{ deny, code }`, `{ patch }` or nothing.
  */
 export async function admitWith({ onTestFinished }, rouse, kind, review) {
   const { kubeconfig, caData } = inject("cluster");
@@ -27,11 +27,11 @@ export async function admitWith({ onTestFinished }, rouse, kind, review) {
   const server = createServer({ cert, key }, async (incoming, outgoing) => {
     const { apiVersion, request } = await json(incoming);
     called = true;
-    const { deny, patch } = (request.userInfo.username.endsWith("rouse-function") && review(request)) || {};
+    const { deny, code = 403, patch } = (request.userInfo.username.endsWith("rouse-function") && review(request)) || {};
     const response = {
       uid: request.uid,
       allowed: !deny,
-      status: deny && { code: 403, message: deny },
+      status: deny && { code, message: deny },
       ...(patch && { patchType: "JSONPatch", patch: btoa(JSON.stringify(patch)) }),
     };
     outgoing.setHeader("content-type", "application/json");
@@ -66,4 +66,20 @@ export async function admitWith({ onTestFinished }, rouse, kind, review) {
   const probe = { verb: "create", resource: kind.resource, namespace: rouse.namespace, name: "probe", dryRun: true };
   const body = kind.of({ metadata: { name: "probe" }, spec: {} });
   await eventually("the webhook to be called", async () => (await rouse.admin.call({ ...probe, body }), called));
+}
+
+/** Rewrites the pod templates of `kind` as managed clusters do: it raises CPU requests, and adds items to lists. */
+export function rewritePodTemplates(context, rouse, kind) {
+  return admitWith(context, rouse, kind, ({ object }) => {
+    const pod = object.spec.template?.spec;
+    if (!pod) return undefined;
+    const withItem = (items = [], item, key) =>
+      items.some((each) => each[key] === item[key]) ? items : [item, ...items];
+    for (const container of pod.containers) {
+      container.resources = { ...container.resources, requests: { ...container.resources?.requests, cpu: "250m" } };
+      container.env = withItem(container.env, { name: "INJECTED", value: "1" }, "name");
+    }
+    pod.tolerations = withItem(pod.tolerations, { key: "injected", operator: "Exists" }, "key");
+    return { patch: [{ op: "replace", path: "/spec/template/spec", value: pod }] };
+  });
 }

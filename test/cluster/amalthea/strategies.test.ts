@@ -3,6 +3,7 @@ import { conditionOf, imageThat } from "rouse/testing";
 import { expect } from "vitest";
 import controllers from "../../../functions/amalthea/index.js";
 import { scenarios } from "../../support/scenarios.js";
+import { rewritePodTemplates } from "../../support/webhook.js";
 import {
   createSession,
   edit,
@@ -84,6 +85,23 @@ scenarios("an AmaltheaSession's strategy", { controllers }, (scenario) => {
 
     await edit(rouse, { reconcileStrategy: "always" });
     await rouse.until(Pod, "s-0", ({ metadata, spec }) => metadata.labels.team && !spec.containers[0].workingDir);
+  });
+
+  scenario("never: holds nothing back for what a webhook rewrites, but does for an edit by hand", async (rouse, t) => {
+    await rewritePodTemplates(t, rouse, StatefulSet);
+    await running(rouse, { ...NEVER, session: { resources: { requests: { cpu: "100m" } } } });
+    await rouse.settle();
+    expect(conditionOf(await getSession(rouse), "UpToDate").status).toBe("True");
+    expect((await podSpec(rouse)).containers[0].resources.requests.cpu).toBe("250m");
+    expect((await rouse.get(StatefulSet, "s")).metadata.generation).toBe(1);
+
+    await rouse.patch(StatefulSet, "s", [
+      { op: "replace", path: "/spec/template/spec/containers/0/image", value: "x" },
+    ]);
+    await untilImage(rouse, "x");
+    await rouse.settle();
+    expect(conditionOf(await getSession(rouse), "UpToDate").message).toMatch(/s \([^,]*\.image\)$/);
+    expect((await podSpec(rouse)).containers[0].image).toBe("x");
   });
 
   scenario("never: syncs the four scheduling fields, and makes a missing child from the new spec", async (rouse) => {

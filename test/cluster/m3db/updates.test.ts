@@ -2,6 +2,7 @@ import { Pod, StatefulSet } from "rouse";
 import { conditionOf, eventually, imageThat, setPodBehavior } from "rouse/testing";
 import { expect } from "vitest";
 import { scenarios } from "../../support/scenarios.js";
+import { rewritePodTemplates } from "../../support/webhook.js";
 import {
   annotate,
   controllers,
@@ -18,6 +19,7 @@ import {
   running,
   untilRolled,
   untilSays,
+  untilStatus,
   UPDATE,
   writesTo,
 } from "./cluster.js";
@@ -61,6 +63,20 @@ scenarios("an M3DBCluster's update", { controllers }, (scenario) => {
     expect((await getSet(rouse, 1)).metadata.annotations.mine).toBe("kept");
     expect((await getSet(rouse, 0)).metadata.generation).toBe(1);
     expect(conditionOf(await untilSays(rouse, "db-rep0"), "UpToDate").message).not.toContain("db-rep1 is");
+  });
+
+  scenario("is not called for by what a webhook rewrites, but is by an edit to the set", async (rouse, context) => {
+    await rewritePodTemplates(context, rouse, StatefulSet);
+    const tolerations = [{ key: "mine", operator: "Exists" }];
+    await running(rouse, { containerResources: { requests: { cpu: "100m" } }, tolerations });
+    expect((await getSet(rouse, 0)).spec.template.spec.containers[0].resources.requests.cpu).toBe("250m");
+
+    const path = "/spec/template/spec/containers/0/resources/requests/cpu";
+    await rouse.patch(StatefulSet, "db-rep0", [{ op: "replace", path, value: "300m" }]);
+    await rouse.patch(StatefulSet, "db-rep1", [{ op: "remove", path }]);
+    await untilStatus(rouse, (cluster) => /rep0 is out.*rep1 is out/.test(conditionOf(cluster, "UpToDate").message));
+    await annotate(rouse, UPDATE, 0, 1);
+    await untilRolled(rouse);
   });
 
   scenario("restarts nothing when only server defaults differ, and still consumes the annotation", async (rouse) => {
