@@ -1,4 +1,4 @@
-import { ApiError, bodyOf } from "../../shared/kube/errors.js";
+import { ApiError, bodyOf, isAbsent } from "../../shared/kube/errors.js";
 import { listPages } from "../../shared/kube/list.js";
 import type { KubeObject } from "../../shared/kube/object.js";
 import { hasLabels } from "../../shared/kube/selector.js";
@@ -36,7 +36,7 @@ async function liveFingerprint(
   if ("name" in input) {
     const call: Call = { verb: "get", resource: source.resource, namespace, name: input.name };
     const reply = await transport.call(call);
-    const object = reply.code === 404 ? undefined : bodyOf<KubeObject>(call, reply);
+    const object = isAbsent(reply) ? undefined : bodyOf<KubeObject>(call, reply);
     return object && hasLabels(object.metadata.labels, source.labels) ? fingerprint(source, object, version) : null;
   }
   const selection = { ...selectionOf(source, namespace, input.selector), metadataOnly: needsOnlyMetadata(source) };
@@ -44,8 +44,7 @@ async function liveFingerprint(
   const result = await listPages(transport, selection, (item) => {
     if (item.metadata.uid !== selfUid) members.push(fingerprint(source, item, version));
   });
-  if ("failed" in result && result.failed.code !== 404)
-    throw new ApiError({ verb: "list", ...selection }, result.failed);
+  if ("failed" in result && !isAbsent(result.failed)) throw new ApiError({ verb: "list", ...selection }, result.failed);
   return listDigest(members);
 }
 
@@ -86,7 +85,7 @@ export async function listReceiptObjects(transport: Transport, namespace: string
     const spec = receiptSpecOf(item);
     if (spec) found.set(item.metadata.name, spec);
   });
-  if ("failed" in result && ![403, 404].includes(result.failed.code))
+  if ("failed" in result && result.failed.code !== 403 && !isAbsent(result.failed))
     throw new ApiError({ verb: "list", ...selection }, result.failed);
   return found;
 }

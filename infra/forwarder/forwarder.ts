@@ -1,9 +1,9 @@
 import { setMaxListeners } from "node:events";
 import type { Delivery } from "../../shared/delivery/delivery.js";
-import type { Connection } from "../../shared/kube/transport.js";
+import { resourceName, type Connection } from "../../shared/kube/transport.js";
 import type { ControllerDescription, FunctionDescription } from "../../shared/protocol/description.js";
 import { checkClusterName } from "../../shared/protocol/hint.js";
-import { namespacesOf, sameResource } from "../../shared/protocol/permission.js";
+import { namespacesOf } from "../../shared/protocol/permission.js";
 import { candidatesOf } from "../../shared/protocol/served.js";
 import { systemClock, type Clock } from "../../shared/runtime/clock.js";
 import { canonicalJson } from "../../shared/runtime/json.js";
@@ -94,7 +94,9 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
       const view = views.get(key) ?? new KindView(source);
       view.keepsGuards ||= source.verbs.includes("apply") && !lane.delivery.namesOnly;
       views.set(key, view);
-      tracker.kinds.set(source.id, { source, view, own: sameResource(source.resource, controller.primary.resource) });
+      // An object has one uid at every version.
+      const own = resourceName(source.resource) === resourceName(controller.primary.resource);
+      tracker.kinds.set(source.id, { source, view, own });
       needed.push(...watches.observe(source, feeds.subscribe(source, namespaces, view)));
     }
     starts.push(Promise.all(needed.map((feed) => feed?.synced)).then(() => tracker.start()));

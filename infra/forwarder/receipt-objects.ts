@@ -1,5 +1,5 @@
 // The Receipt objects in the install's namespace. Each is shown to its primary's schedule, and deleted once it is of no use.
-import { causeOf } from "../../shared/kube/errors.js";
+import { causeOf, isAbsent } from "../../shared/kube/errors.js";
 import { objectKey, type KubeObject } from "../../shared/kube/object.js";
 import { succeeded, type Call } from "../../shared/kube/transport.js";
 import type { ControllerDescription } from "../../shared/protocol/description.js";
@@ -116,7 +116,7 @@ export class ReceiptObjects implements Subscriber {
     const { connection, clock, log, signal } = this.runtime;
     const call: Call = { verb: "delete", resource: RECEIPTS, namespace: this.install, ...held.metadata };
     const reply = await connection.call(call, signal);
-    if (succeeded(reply) || [404, 409].includes(reply.code) || signal.aborted) return;
+    if (succeeded(reply) || isAbsent(reply) || reply.code === 409 || signal.aborted) return;
     log.warn("a Receipt object could not be deleted", { name: held.metadata.name, error: causeOf(reply) });
     await pause(clock, RETRY_MS, signal);
     held.deleting = false;

@@ -74,6 +74,12 @@ export class Feed {
         this.observers.forEach((observer) => observer());
       },
       failed: (cause, code) => this.#failed(cause, code),
+      // Passes go ahead, so that each one which reads this kind fails and shows the cause on its primary.
+      notServed: () => {
+        this.progressAt = clock.now();
+        this.#installed = this.available = false;
+        this.#markSynced();
+      },
     };
     return listAndWatch(connection, this.#selection, sink, { ...tuning, clock, random, signal });
   }

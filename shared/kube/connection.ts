@@ -8,6 +8,7 @@ import { parseJsonObject } from "../runtime/json.js";
 import { LargeBodies } from "../runtime/large-bodies.js";
 import { lineSplitter } from "../runtime/lines.js";
 import { messageOf } from "../runtime/text.js";
+import { withDiscovery } from "./discovery.js";
 import { noAnswer, tooLarge } from "./errors.js";
 import { requestFor, watchRequestFor, type HttpRequest } from "./request.js";
 import type { Connection, Reply, WatchEvent } from "./transport.js";
@@ -152,13 +153,17 @@ export function connect(access: Access): Connection {
         signal?.throwIfAborted();
         const repeatable = call.verb !== "service" || call.method === "GET";
         const silenceMs = (call.verb === "service" && call.timeoutMs) || CALL_SILENCE_MS;
-        const response = await open(request, { signal, repeatable, silenceMs });
-        if (call.verb !== "service")
-          return await readReply(
+        const options = { signal, repeatable, silenceMs };
+        const ask = async (each: HttpRequest): Promise<Reply> => {
+          const response = await open(each, options);
+          return readReply(
             response,
             largeBodies.inTurn(response, signal),
             "maxBytes" in call ? call.maxBytes : undefined,
           );
+        };
+        if (call.verb !== "service") return await withDiscovery(call, request, ask);
+        const response = await open(request, options);
         return { code: response.statusCode ?? 0, body: (await readBody(response, MAX_SERVICE_BODY_BYTES)).toString() };
       } catch (error) {
         return error instanceof RangeError ? tooLarge(error.message) : failure(error, signal);

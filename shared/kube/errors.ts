@@ -7,7 +7,10 @@ import { resourceName, succeeded, type Call, type Reply } from "./transport.js";
 export class ApiError extends Error {
   override readonly name = "ApiError";
   readonly code: number;
-  /** The Kubernetes status reason, such as `Invalid`; `NotInstalled` for a kind that the cluster does not serve. */
+  /**
+   * The Kubernetes status reason, such as `Invalid`. It is `NotInstalled` for a kind that the cluster lacks, `NotServed`
+   * for one that it has at another version or scope, and `UnconfirmedNotFound` for a 404 that may be a proxy's.
+   */
   readonly reason: string;
 
   constructor(call: Call, reply: Reply) {
@@ -38,10 +41,24 @@ export function describeCall(call: Call): string {
   return `${call.verb} ${resource}${call.subresource ? `/${call.subresource}` : ""} ${objectKey(call)}`;
 }
 
-/** A 404 for a missing object or namespace names it. One for a path that nothing serves does not. */
-export function isNotInstalled({ code, body }: Reply): boolean {
-  return code === 404 && !(isRecord(body) && isRecord(body.details) && body.details.name);
+/** The reason of a 404 for a kind that the cluster has, but not at that version or in that scope. */
+export const NOT_SERVED = "NotServed";
+/** The reason of a 404 that discovery does not bear out, such as a proxy's. */
+export const UNCONFIRMED = "UnconfirmedNotFound";
+
+export const isNotServed = ({ body }: Reply): boolean => isRecord(body) && body.reason === NOT_SERVED;
+
+/** Whether the object, or its whole kind, does not exist. Use this and not the code, as a 404 can mean other things. */
+export function isAbsent(reply: Reply): boolean {
+  return reply.code === 404 && !isNotServed(reply) && !(isRecord(reply.body) && reply.body.reason === UNCONFIRMED);
 }
+
+/** A 404 for a missing object or namespace names it. One for a path that nothing serves does not. */
+export function isMissingObject({ code, body }: Reply): boolean {
+  return code === 404 && isRecord(body) && isRecord(body.details) && Boolean(body.details.name);
+}
+
+export const isNotInstalled = (reply: Reply): boolean => isAbsent(reply) && !isMissingObject(reply);
 
 function reasonOf(reply: Reply): string {
   if (reply.code === 0) return isTooLarge(reply) ? "TooLarge" : "Unreachable";

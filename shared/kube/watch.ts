@@ -1,6 +1,6 @@
 import { backoff, deadline, pause, systemClock, type Clock } from "../runtime/clock.js";
 import { isRecord } from "../runtime/json.js";
-import { causeOf } from "./errors.js";
+import { causeOf, isAbsent, isNotServed } from "./errors.js";
 import { listPages } from "./list.js";
 import { isKubeObject, objectKey, type KubeObject } from "./object.js";
 import type { Connection, Reply, Selection, WatchEvent } from "./transport.js";
@@ -15,6 +15,8 @@ export interface WatchSink {
   progressed?(): void;
   /** A list or watch failed, and will be tried again. */
   failed?(cause: string, code: number): void;
+  /** Follows `failed` if the cluster has the kind, but not at this version or in this scope. Waiting will not help. */
+  notServed?(): void;
 }
 
 export interface WatchOptions {
@@ -53,7 +55,12 @@ export async function listAndWatch(
       sink.put(item);
     };
     const result = await listPages(connection, selection, put, { ...PAGE, signal });
-    if ("failed" in result && result.failed.code !== 404) {
+    if ("failed" in result && isNotServed(result.failed)) {
+      sink.failed?.(causeOf(result.failed), result.failed.code);
+      sink.notServed?.();
+      return { step: "probe" };
+    }
+    if ("failed" in result && !isAbsent(result.failed)) {
       return { step: "retry", after: result.failed, then: { step: "list" } };
     }
     sink.listed("failed" in result ? new Set() : keys, !("failed" in result));
@@ -111,7 +118,8 @@ export async function listAndWatch(
         state = { step: "list" };
         break;
       case "retry":
-        if (![200, 404, 410].includes(state.after.code)) sink.failed?.(causeOf(state.after), state.after.code);
+        if (![200, 410].includes(state.after.code) && !isAbsent(state.after))
+          sink.failed?.(causeOf(state.after), state.after.code);
         await pause(clock, backoff(++failures, 100, 10_000, random()), signal);
         state = state.then;
     }

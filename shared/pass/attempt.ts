@@ -1,6 +1,6 @@
 import type { Controller } from "../author/controller.js";
 import { misuse } from "../author/errors.js";
-import { ApiError, bodyOf } from "../kube/errors.js";
+import { ApiError, bodyOf, isAbsent } from "../kube/errors.js";
 import { objectKey, outlivesWrite, type KubeObject } from "../kube/object.js";
 import { apiVersionOf, succeeded, type Call, type Reply, type Transport } from "../kube/transport.js";
 import type { KnownChildren } from "../protocol/briefing.js";
@@ -106,7 +106,7 @@ export class Attempt {
     const call: Call = { verb: "get", resource: source.resource, ...this.primaryPlace };
     const before = this.primary;
     const reply = await this.transport.call(call);
-    const live = reply.code === 404 ? undefined : bodyOf<KubeObject>(call, reply);
+    const live = isAbsent(reply) ? undefined : bodyOf<KubeObject>(call, reply);
     const [now, ...known] = [live, before, this.primary].map((each) => each && fingerprint(source, each));
     if (known.includes(now)) return;
     const message = "the object changed after this pass read it";

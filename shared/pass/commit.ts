@@ -1,6 +1,6 @@
 // The last step of an attempt: store the status, and find a home for the receipt.
 import { storedConditions, timestamp } from "../kube/conditions.js";
-import { ApiError, causeOf } from "../kube/errors.js";
+import { ApiError, causeOf, isAbsent } from "../kube/errors.js";
 import { statusOf, type KubeObject } from "../kube/object.js";
 import { apiVersionOf, succeeded, type Call, type Reply } from "../kube/transport.js";
 import { digest, fingerprint, UNSURE } from "../protocol/fingerprint.js";
@@ -32,8 +32,8 @@ const ALTERED = "each write to the primary changes it in some other way too, as 
 
 const isDenial = ({ code }: Reply): boolean => [400, 403, 413, 422].includes(code);
 
-/** The API server says in two ways that a name now belongs to another object. */
-const isReplaced = (reply: Reply): boolean =>
+/** The API server says in two ways that a name now belongs to another object. A policy's refusal can use the same words. */
+const mayBeReplaced = (reply: Reply): boolean =>
   [409, 422].includes(reply.code) && /metadata\.uid: Invalid value|UID in precondition/.test(causeOf(reply));
 
 class Commit {
@@ -151,11 +151,11 @@ class Commit {
   async #statusWritten(reply: Reply & { error?: string }): Promise<Ending> {
     const { summary, status } = this.closing;
     // Another project's CRD may have no status, or no conditions in it.
-    const silent = reply.code === 404 || (succeeded(reply) && !readPath(reply.body, ["status", "conditions"]));
+    const silent = isAbsent(reply) || (succeeded(reply) && !readPath(reply.body, ["status", "conditions"]));
     if (status && summary && silent) await this.#tell(summary);
     if (succeeded(reply)) this.#takeSelf();
     if (reply.code === 409) return this.#conflict();
-    if (!reply.error || reply.code === 404 || !status) return undefined;
+    if (!reply.error || isAbsent(reply) || !status) return undefined;
 
     const { hint, controller } = this.frame;
     const receipt = this.#receipt;
@@ -216,6 +216,12 @@ class Commit {
     return this.#answered();
   }
 
+  async #stillExists(): Promise<boolean> {
+    const { hint, controller, transport, signal } = this.frame;
+    const target = { resource: controller.primary.resource, namespace: hint.namespace, name: hint.name };
+    return readPath((await transport.call({ verb: "get", ...target }, signal)).body, ["metadata", "uid"]) === hint.uid;
+  }
+
   async #intoAnnotation(): Promise<Ending> {
     const { hint, controller } = this.frame;
     const text = this.#text("annotation");
@@ -231,8 +237,8 @@ class Commit {
       guarded = false;
       reply = await write();
     }
-    if (reply.code === 404 || isReplaced(reply)) return { result: "gone" };
-    if (reply.code === 0) return { result: "unanswered", cause: reply.error ?? "" };
+    if (isAbsent(reply) || (mayBeReplaced(reply) && !(await this.#stillExists()))) return { result: "gone" };
+    if ([0, 404].includes(reply.code)) return { result: "unanswered", cause: reply.error ?? "" };
     if (reply.error) {
       this.#refusal = { reason: "Refused", message: reply.error };
       return undefined;

@@ -1,5 +1,5 @@
 // The first step of an attempt: get the primary, and fetch ahead what the controller is likely to read.
-import { ApiError, isNotInstalled } from "../kube/errors.js";
+import { ApiError, isMissingObject } from "../kube/errors.js";
 import type { KubeObject } from "../kube/object.js";
 import { succeeded, type Call } from "../kube/transport.js";
 import type { Briefing } from "../protocol/briefing.js";
@@ -22,7 +22,7 @@ export interface LoadOptions {
 async function readPrimary({ hint, controller, transport, signal }: Frame): Promise<KubeObject | Outcome> {
   const call: Call = { verb: "get", resource: controller.primary.resource, namespace: hint.namespace, name: hint.name };
   const reply = await transport.call(call, signal);
-  if (reply.code === 404 && !isNotInstalled(reply)) return { result: "gone" };
+  if (isMissingObject(reply)) return { result: "gone" };
   if (!succeeded(reply)) return { result: "unanswered", cause: new ApiError(call, reply).message };
   return reply.body as KubeObject; // A successful get returns the object.
 }

@@ -1,5 +1,6 @@
 // Reads that are made together at the start of a pass, so that a controller which reads one by one waits only once.
 import { setMaxListeners } from "node:events";
+import { isAbsent } from "../kube/errors.js";
 import { isKubeObject, objectKey, type KubeObject } from "../kube/object.js";
 import { resourceName, succeeded, type Call, type Reply, type Resource, type Selection } from "../kube/transport.js";
 import { childList, type KnownChildren } from "../protocol/briefing.js";
@@ -59,7 +60,7 @@ export class Prefetcher {
         if (this.#bytes > MOST_BYTES || this.signal.aborted) return full.abort();
         const reply = await this.frame.transport.call({ ...call, maxBytes: MOST_BYTES }, signal);
         const whole = succeeded(reply) && !readPath(reply.body, ["metadata", "continue"]);
-        if (!whole && !(reply.code === 404 && call.verb === "get")) continue;
+        if (!whole && !(isAbsent(reply) && call.verb === "get")) continue;
         const bytes = toJson(reply.body).length;
         if (bytes <= MOST_BYTES && (this.#bytes += bytes) <= MOST_BYTES) results[index] = { call, reply };
       }

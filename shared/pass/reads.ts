@@ -1,5 +1,5 @@
 import type { InNamespace, ListOptions, PeekOptions, ServiceRequest, ServiceResponse } from "../author/context.js";
-import { ApiError, bodyOf } from "../kube/errors.js";
+import { ApiError, bodyOf, isAbsent } from "../kube/errors.js";
 import type { AnyKind } from "../kube/kind.js";
 import { listPages } from "../kube/list.js";
 import { objectKey, type KubeObject } from "../kube/object.js";
@@ -30,15 +30,14 @@ export async function fetchObject(attempt: Attempt, target: Target, ahead = fals
   const call: Call = { verb: "get", resource: source.resource, namespace, name };
   const prefetched = attempt.prefetched.take(source.resource, target);
   const reply = (ahead && prefetched) || (await attempt.transport.call(call));
-  return reply.code === 404 ? undefined : { ...bodyOf<KubeObject>(call, reply), ...typeOf(source) };
+  return isAbsent(reply) ? undefined : { ...bodyOf<KubeObject>(call, reply), ...typeOf(source) };
 }
 
 /** Lists live, and records nothing. */
 export async function listAll(attempt: Attempt, selection: Selection): Promise<KubeObject[]> {
   const items: KubeObject[] = [];
   const result = await listPages(attempt.transport, selection, (item) => items.push(item));
-  if ("failed" in result && result.failed.code !== 404)
-    throw new ApiError({ verb: "list", ...selection }, result.failed);
+  if ("failed" in result && !isAbsent(result.failed)) throw new ApiError({ verb: "list", ...selection }, result.failed);
   return items;
 }
 

@@ -3,7 +3,7 @@ import { ReconcileError } from "../author/errors.js";
 import type { Unvalidated } from "../author/options.js";
 import { SPEC_ACCEPTED } from "../author/spec-accepted.js";
 import { storedConditions } from "../kube/conditions.js";
-import { causeOf, isNotInstalled } from "../kube/errors.js";
+import { causeOf, isMissingObject } from "../kube/errors.js";
 import type { Live } from "../kube/kind.js";
 import { isKubeObject, statusOf, type KubeObject } from "../kube/object.js";
 import type { CustomResource } from "../schema/resource.js";
@@ -87,8 +87,7 @@ async function finalizeIfGone(attempt: Attempt, status: Status): Promise<void> {
     ...attempt.primaryPlace,
   });
   const now = isKubeObject(reply.body) && reply.code === 200 ? reply.body.metadata : undefined;
-  const gone =
-    (reply.code === 404 && !isNotInstalled(reply)) || (now && now.uid !== attempt.input.primary.metadata.uid);
+  const gone = isMissingObject(reply) || (now && now.uid !== attempt.input.primary.metadata.uid);
   if (!gone && !now)
     attempt.host.log.warn("cannot tell whether the primary outlived an outside effect", { error: causeOf(reply) });
   if (gone) attempt.primary = undefined;

@@ -1,4 +1,5 @@
 import { misuse } from "../author/errors.js";
+import { isAbsent } from "../kube/errors.js";
 import { isKubeObject, outlivesWrite, type KubeObject } from "../kube/object.js";
 import { hasLabels } from "../kube/selector.js";
 import { succeeded, type Call } from "../kube/transport.js";
@@ -104,7 +105,7 @@ export async function deleteTarget(
   };
   await attempt.confirmPrimary();
   const reply = await attempt.transport.call(call);
-  if (!succeeded(reply) && reply.code !== 404) throw attempt.refused(call, reply);
+  if (!succeeded(reply) && !isAbsent(reply)) throw attempt.refused(call, reply);
   attempt.wrote(target, survivor(reply.body));
 }
 
@@ -115,7 +116,7 @@ async function deletePrimary(attempt: Attempt): Promise<void> {
   const { resource } = resolve(attempt, primary, "delete", attempt.primaryPlace).source;
   const call: Call = { verb: "delete", resource, ...attempt.primaryPlace, uid, resourceVersion };
   const reply = await attempt.transport.call(call);
-  if (!succeeded(reply) && reply.code !== 404) throw attempt.refused(call, reply);
+  if (!succeeded(reply) && !isAbsent(reply)) throw attempt.refused(call, reply);
   attempt.wrotePrimary(survivor(reply.body));
   attempt.wakeAt = attempt.input.now;
 }

@@ -1,4 +1,4 @@
-import { ApiError, bodyOf, isNotInstalled } from "../../../shared/kube/errors.js";
+import { ApiError, bodyOf, isMissingObject } from "../../../shared/kube/errors.js";
 import { listPages } from "../../../shared/kube/list.js";
 import { objectKey, type KubeObject } from "../../../shared/kube/object.js";
 import { resourceName, type Call, type Selection } from "../../../shared/kube/transport.js";
@@ -95,7 +95,7 @@ export function primariesNamed(scope: Scope, words: readonly string[]): Promise<
       const namespace = source.namespaced ? scope.namespace : undefined;
       const call: Call = { verb: "get", resource: source.resource, namespace, name };
       const reply = await scope.connection.call(call);
-      if (reply.code === 404 && !isNotInstalled(reply)) {
+      if (isMissingObject(reply)) {
         const where = namespace ? ` in ${namespace}${await elsewhere(scope, source, name)}` : "";
         throw new Error(`there is no ${source.kind} ${name}${where}`);
       }
