@@ -63,6 +63,10 @@ export class Attempt {
   known: KnownChildren | undefined;
   /** Settles once the primary is known to have been current at some time during this attempt. */
   #confirmed: Promise<void> | undefined;
+  /** The check of the primary, while a delete waits for it. */
+  #beforeDelete: Promise<void> | undefined;
+  /** The deletes that are under way, by `targetKey`. They never reject. */
+  readonly #deletes = new Map<string, Promise<unknown>>();
 
   constructor(
     readonly controller: Controller,
@@ -83,6 +87,7 @@ export class Attempt {
     call: async (call) => {
       const refusal = refusalOf(this.controller.description, this.input.primary.metadata, call);
       if (refusal) throw misuse(refusal);
+      if (this.#beforeDelete && call.verb !== "get" && call.verb !== "list") await this.#beforeDelete;
       this.host.signal.throwIfAborted();
       return this.host.transport.call(call, this.host.signal);
     },
@@ -98,6 +103,27 @@ export class Attempt {
   /** Call this before what cannot be undone. If the primary came from the watch, it is checked, once. */
   confirmPrimary(): Promise<void> {
     return (this.#confirmed ??= this.checkPrimary());
+  }
+
+  /** Sends a delete once the primary is confirmed. No write that is started meanwhile is sent before it. */
+  deleting(target: Target, send: () => Promise<void>): Promise<void> {
+    const check = this.confirmPrimary().finally(() => (this.#beforeDelete = undefined));
+    this.#beforeDelete = check;
+    const done = check.then(send);
+    // A transcript of version 1 has the two calls in one round.
+    if (this.version === 2) {
+      const key = targetKey(target);
+      const settled = Promise.allSettled([this.#deletes.get(key), done]).then(() => {
+        if (this.#deletes.get(key) === settled) this.#deletes.delete(key);
+      });
+      this.#deletes.set(key, settled);
+    }
+    return done;
+  }
+
+  /** What a write of this object must wait for, so that it does not rest on what is being deleted. */
+  deleteOf(target: Target): Promise<unknown> | undefined {
+    return this.#deletes.get(targetKey(target));
   }
 
   /** Reads the primary live, and ends the attempt with a conflict unless it is still what the controller was given. */

@@ -98,6 +98,8 @@ export async function applyChild(
   const target = targetOf(attempt, manifest, options);
   const shown = attempt.children.has(targetKey(target));
   attempt.kept.add(targetKey(target));
+  const deletion = attempt.deleteOf(target);
+  if (deletion) await deletion;
 
   const guard = guardFromView(attempt, target, options);
   // What is to be preserved must be read, unless there is no child to preserve it from.
@@ -166,6 +168,8 @@ export async function ensureChild(
   const body = bodyFor(attempt, target, manifest, options);
   const create: Call = { verb: "create", resource: source.resource, namespace, name, manager: attempt.manager, body };
   attempt.kept.add(targetKey(target));
+  const deletion = attempt.deleteOf(target);
+  if (deletion) await deletion;
 
   const unread =
     guardFromView(attempt, target, options) === ABSENT && (await writeUnread(attempt, target, ABSENT, create));

@@ -103,10 +103,11 @@ export async function deleteTarget(
     uid: read.metadata.uid,
     gracePeriodSeconds,
   };
-  await attempt.confirmPrimary();
-  const reply = await attempt.transport.call(call);
-  if (!succeeded(reply) && !isAbsent(reply)) throw attempt.refused(call, reply);
-  attempt.wrote(target, survivor(reply.body));
+  await attempt.deleting(target, async () => {
+    const reply = await attempt.transport.call(call);
+    if (!succeeded(reply) && !isAbsent(reply)) throw attempt.refused(call, reply);
+    attempt.wrote(target, survivor(reply.body));
+  });
 }
 
 /** Guarded by version as well as uid: an edit made since the read may be the very reason to keep it. */

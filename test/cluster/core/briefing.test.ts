@@ -229,6 +229,33 @@ scenarios("a child with a preserved path", { controllers: preserves, deliveries:
   });
 });
 
+scenarios("a child that is being deleted", { controllers: mirror, start: false }, (scenario) => {
+  for (const [write, value] of [
+    ["apply", "one"],
+    ["apply", "two"],
+    ["ensure", "one"],
+  ]) {
+    scenario(`is made anew by an ${write} of "${value}" that does not await the delete`, async (rouse) => {
+      let doomed;
+      const reconcile = async ({ spec }, ctx) => {
+        const live = await ctx.get(ConfigMap, "w");
+        const deletion = live && live.metadata.uid === doomed && ctx.delete(live);
+        const [, child] = await Promise.all([deletion, ctx[write](configMap("w", { value: doomed ? value : "one" }))]);
+        if (deletion) ctx.status.value = `${spec.value}: ${child.metadata.uid}`;
+      };
+      await rouse.start(widgetController({ reconcile }));
+      await createWidget(rouse);
+      await rouse.settle();
+      doomed = (await rouse.get(ConfigMap, "w")).metadata.uid;
+      await editWidget(rouse, { value: "replace" });
+      await rouse.settle();
+      const { metadata, data } = await rouse.get(ConfigMap, "w");
+      expect([metadata.uid === doomed, data.value]).toEqual([false, value]);
+      expect((await rouse.get(Widget, "w")).status.value).toBe(`replace: ${metadata.uid}`);
+    });
+  }
+});
+
 // The tests run these passes themselves, or look at the copy from the watch, which `sqs` does not carry.
 scenarios("a pass from an outdated briefing", { controllers: mirror, deliveries: ["local"] }, (scenario) => {
   const IRREVERSIBLE = {
@@ -256,6 +283,22 @@ scenarios("a pass from an outdated briefing", { controllers: mirror, deliveries:
       expect((await rouse.get(Widget, "w")).status.observedGeneration).toBe(2);
     });
   }
+
+  scenario("sends a delete before the writes that were started after it", { start: false }, async (rouse) => {
+    const controller = widgetController({
+      deletes: [ConfigMap],
+      async reconcile(_, ctx) {
+        const old = await ctx.get(ConfigMap, "old");
+        await Promise.all([ctx.delete(old), ctx.apply(configMap("new"))]);
+      },
+    });
+    await rouse.create(ConfigMap, configMap("old"));
+    const calls = await passFrom(rouse, controller, {
+      primary: await createWidget(rouse),
+      children: { ConfigMap: [] },
+    });
+    expect(summaryOf(calls).slice(1, 4)).toEqual(["get widgets", "delete configmaps", "apply configmaps"]);
+  });
 
   scenario("goes on when a child has only been touched since the view saw it", async (rouse) => {
     await createWidget(rouse);
