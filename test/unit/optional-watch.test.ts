@@ -29,7 +29,7 @@ test("one of Rouse's own kinds is in use again once its watch, forbidden for a w
     counters: {},
     signal: stopping.signal,
   };
-  const feed = new Feeds(runtime).subscribeOptional(RECEIPTS, "install", { keys: () => [] });
+  const feed = new Feeds(runtime).subscribeOptional({ resource: RECEIPTS, namespace: "install" }, { keys: () => [] });
   void feed.run();
   await feed.synced;
   await eventually("the refusal", () => !feed.available);

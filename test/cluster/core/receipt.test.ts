@@ -188,23 +188,6 @@ scenarios("a receipt", { controllers: mirror }, (scenario) => {
     expect((await rouse.get(Widget, "w")).status.count).toBe(1);
   });
 
-  scenario(
-    "disagrees when its overflow could not be collapsed, although status was written",
-    readsMany,
-    async (rouse) => {
-      const names = Array.from({ length: 70 }, (_, i) => `${"long-".repeat(48)}${i}`);
-      rouse.intercept = (call, proceed) => {
-        if (call.verb !== "list") return proceed();
-        rouse.intercept = undefined;
-        return { code: 500, body: { message: "etcd timed out" } };
-      };
-      await createWidget(rouse, { names });
-      await rouse.settle();
-      expect(rouse.hints.map(({ cause }) => cause)).toEqual(["new", "self"]);
-      expect((await widgetReceipt(rouse)).inputs).toMatchObject([{ kind: "ConfigMap", selector: "" }]);
-    },
-  );
-
   scenario("counts as missing when it is malformed or another uid's", async (rouse) => {
     await createWidget(rouse);
     await rouse.settle();

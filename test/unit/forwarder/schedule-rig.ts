@@ -16,13 +16,13 @@ export const HOUR = 3_600_000;
 export const SETTING = { kind: "configmaps", namespace: "ns", name: "setting" };
 export const CHILDREN = { kind: "configmaps", namespace: "ns", selector: "of=primary" };
 
-const controller = { name: "widget", primary: { builtin: false }, resyncMs: 10 * HOUR };
+const controller = { name: "widget", primary: { kind: "Widget", builtin: false }, resyncMs: 10 * HOUR };
 const nameOf = (input) => input.name ?? input.selector;
 
 /** Schedules in fake surroundings, without jitter. Each of `sent` has `take` and `fail`, which end its delivery. */
 export function scheduleRig({ capacity = 4, batchSize, namesOnly = false, tuning = {} } = {}) {
   const clock = virtualClock();
-  const [sent, readers, view] = [[], new Map(), new Map()];
+  const [sent, alerts, readers, view] = [[], [], new Map(), new Map()];
   const counters = { hints: {}, postponed: { rate: 0, stubborn: 0 }, failedSends: 0 };
   const runtime = {
     ...{
@@ -52,6 +52,7 @@ export function scheduleRig({ capacity = 4, batchSize, namesOnly = false, tuning
       if (next.length > 0) readers.set(reader, next.map(nameOf));
       else readers.delete(reader);
     },
+    alert: (_primary, alert) => alerts.push(alert),
     deliver: ({ name }, sending) => new Promise((take, fail) => sent.push({ name, ...sending, take, fail })),
   };
   let changes = 0;
@@ -89,7 +90,7 @@ export function scheduleRig({ capacity = 4, batchSize, namesOnly = false, tuning
   }
 
   return {
-    ...{ clock, sent, around, checkIns, readers, view, primaryIn },
+    ...{ clock, sent, alerts, around, checkIns, readers, view, primaryIn },
     primary: (name = "a") => primaryIn("ns", name),
     causes: () => sent.map(({ cause }) => cause),
     changeInput(input, { readers: count = 1, object } = {}) {

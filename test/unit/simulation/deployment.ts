@@ -4,6 +4,7 @@ import { briefingIn, messageFor } from "../../../shared/delivery/sqs/message.js"
 import { answerCheckIn } from "../../../shared/pass/hosted.js";
 import { checkInWrite } from "../../../shared/protocol/check-in.js";
 import { parseHint } from "../../../shared/protocol/hint.js";
+import { noticeWrite } from "../../../shared/protocol/notice.js";
 import { pause } from "../../../shared/runtime/clock.js";
 import { silentLog } from "../../../shared/runtime/log.js";
 import { connectionTo } from "./network.js";
@@ -37,9 +38,14 @@ export function deliveryTo(world, deployed, { delivery, checkIns, pass }) {
   function run(sent, given) {
     const hint = queued ? parseHint(messageFor(sent, given)) : sent;
     const briefing = queued ? given && briefingIn(hint) : given;
-    return arrive(({ fn, old }) =>
-      old ? pass(fn, asVersion1(hint), {}) : pass(fn, hint, { briefing, prefetch: delivery !== "local" }),
-    );
+    return arrive(async ({ fn, old }) => {
+      if (old) return pass(fn, asVersion1(hint), {});
+      const outcome = await pass(fn, hint, { briefing, prefetch: delivery !== "local" });
+      const notice = { cause: outcome.cause, ran: Boolean(outcome.receipt) };
+      if (outcome.result === "unanswered" && hint.notify)
+        await connectionTo(world).call(noticeWrite(hint.notify, hint, notice, clock.now()));
+      return outcome;
+    });
   }
 
   async function answer(hint, { fn, old }) {
@@ -54,6 +60,7 @@ export function deliveryTo(world, deployed, { delivery, checkIns, pass }) {
     capacity: 4,
     patienceMs: PATIENCE_MS,
     namesOnly: queued,
+    oneWay: queued,
     async send(hint, _signal, briefing) {
       if (!deployed.up && !queued) throw new Error("the function is down");
       const copies = !deployed.up || chaos.strikes("droppedHint") ? 0 : chaos.strikes("repeatedHint") ? 2 : 1;

@@ -76,6 +76,8 @@ export function modelServer(clock) {
   const listeners = new Set();
   const compactedTo = {};
   const absent = new Set();
+  /** By uid, when an object last got a Warning Event. Of all Events, only notices are kept. */
+  const warnedAt = new Map();
   const { policies, admit } = admission();
   let version = 1;
 
@@ -117,7 +119,10 @@ export function modelServer(clock) {
   }
 
   function call({ verb, resource: { plural }, name, ...rest }) {
-    if (plural === "events") return { code: 201, body: {} };
+    if (plural === "events" && verb === "create") {
+      if (rest.body.type === "Warning") warnedAt.set(rest.body.involvedObject.uid, clock.now());
+      return { code: 201, body: {} };
+    }
     if (absent.has(plural)) return refuse(404, "NotFound");
     if (verb === "list") {
       const items = all(plural).filter(({ metadata }) =>
@@ -163,6 +168,7 @@ export function modelServer(clock) {
     all,
     policies,
     absent,
+    warnedAt,
     /** Installs or deletes a kind's CRD. Its objects go with it. */
     install(plural, installed) {
       if (installed) return absent.delete(plural);

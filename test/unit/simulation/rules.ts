@@ -1,5 +1,6 @@
 // What must hold at every moment. The end state alone would not show it: the next pass mends most damage.
 import { isDeepStrictEqual } from "node:util";
+import { noticeIn } from "../../../shared/protocol/notice.js";
 import { newest, storedReceipt, storedReceipts } from "../../../shared/protocol/receipt-homes.js";
 
 /** The receipts in a primary or in a Receipt object. */
@@ -108,6 +109,8 @@ export function timelyHints(clock, { patienceMs, rateLimit }, broken) {
   return {
     synced: () => (synced = true),
     saw(object) {
+      const noticed = noticeIn(object)?.hint;
+      for (const known of primaries.values()) if (noticed && known.hint === noticed) known.outstandingAt = undefined;
       if (!object.spec || object.kind === "CheckIn") return;
       const inObject = object.kind === "Receipt";
       const { uid } = inObject ? object.spec.primary : object.metadata;
@@ -128,7 +131,7 @@ export function timelyHints(clock, { patienceMs, rateLimit }, broken) {
       known.wakeAt.delete(home);
       if (counts) known.wakeAt.set(home, arrived && fresh.length > 0 ? now + counts.wakeAt - counts.at : -Infinity);
     },
-    sent({ uid, name, cause, receiptObject }, briefing, taken) {
+    sent({ id, uid, name, cause, receiptObject }, briefing, taken) {
       const [known, now] = [primaries.get(uid), clock.now()];
       if (now - known.outstandingAt < 0.8 * patienceMs - 1) broken(`a second hint for ${name} is outstanding`);
       // A list is taken in item by item, so a hint in the same instant may have gone before its receipt was read.
@@ -141,7 +144,7 @@ export function timelyHints(clock, { patienceMs, rateLimit }, broken) {
       // Edits have a rate limit of their own.
       if (cause !== "resend") known.sends.push(now);
       if (cause !== "resend" && known.editedAt < known.sentAt) known.unedited.push(now);
-      known.sentAt = now;
+      Object.assign(known, { sentAt: now, hint: id });
       const allowedSince = (time) => rateLimit.burst + (now - time + 1) / rateLimit.everyMs;
       const exceed = (sends, limits) => sends.some((time, i) => sends.length - i > limits * allowedSince(time));
       if (exceed(known.unedited, 1) || exceed(known.sends, 2)) broken(`${name} is over its rate limit`);
@@ -149,5 +152,29 @@ export function timelyHints(clock, { patienceMs, rateLimit }, broken) {
     },
     /** The delivery has said that the hint will not be answered. */
     failed: ({ uid }) => (primaries.get(uid).outstandingAt = undefined),
+  };
+}
+
+/** This many passes over one primary, across this much time in which no person acted, are passes that repeat. */
+const REPEATING = { passes: 8, ms: 60_000 };
+
+/** No primary shows Ready, with no warning, while its passes repeat. */
+export function honestReadiness({ server, clock }, { broken, reached }) {
+  const streaks = new Map();
+  return {
+    /** Someone has acted, or a fault may have, so more passes are in order. */
+    reset: () => streaks.clear(),
+    passEnded({ controller, name, uid }) {
+      const { passes = 0, since = clock.now() } = streaks.get(uid) ?? {};
+      streaks.set(uid, { passes: passes + 1, since });
+      if (passes < REPEATING.passes || clock.now() - since < REPEATING.ms) return;
+      const primary = server.find(`${controller}s`, name);
+      const conditionOf = (type) => primary?.status?.conditions?.find((each) => each.type === type);
+      const [ready, settled] = ["Ready", `${controller}.rouse.dev/Settled`].map(conditionOf);
+      if (ready?.status !== "True") return;
+      if (!(clock.now() - server.warnedAt.get(uid) <= 3_600_000)) broken(`passes over ${name} repeat with no Event`);
+      if (settled?.status === "False" && settled.reason === ready.reason) reached(`warning: ${settled.reason}`);
+      else broken(`${name} shows Ready, with no warning, while its passes repeat`);
+    },
   };
 }

@@ -9,9 +9,9 @@ import { chaosOf } from "./chaos.js";
 import { asVersion1, deliveryTo, PATIENCE_MS } from "./deployment.js";
 import { modelServer } from "./model-server.js";
 import { connectionTo } from "./network.js";
-import { passRules, timelyHints } from "./rules.js";
+import { honestReadiness, passRules, timelyHints } from "./rules.js";
 import { controllersFor, expectConverged } from "./system.js";
-import { userOf } from "./user.js";
+import { TROUBLES, userOf } from "./user.js";
 import { seeded, virtualClock } from "./virtual-clock.js";
 
 const MINUTE = 60_000;
@@ -36,6 +36,7 @@ export async function simulate(script, reached = () => {}) {
   const skewed = { ...clock, now: () => Math.round(clock.now() + skewMs) };
   const [outside, excusedLeaks, brokenRules] = [new Set(), new Set(), new Set()];
   const broken = (rule) => brokenRules.add(rule);
+  const honesty = honestReadiness(world, { broken, reached });
   const user = userOf(world, outside, skewed.now);
   const release = ({ number, old }) => ({
     ...{ number, old },
@@ -78,6 +79,9 @@ export async function simulate(script, reached = () => {}) {
     if (outcome.result === "unanswered" && outcome.receipt) reached("no home");
     // The documented window: a pass makes an effect for a primary that is already going, and is cut short before it can tell.
     if (seen.lateEffect && (seen.fault || crash.signal.aborted)) excusedLeaks.add(hint.uid);
+    // The first release knows no warnings.
+    if (chaos.on || !hint.reads) honesty.reset();
+    else honesty.passEnded(hint);
     counts.passes++;
     return outcome;
   }
@@ -134,7 +138,8 @@ export async function simulate(script, reached = () => {}) {
     const controller = object.kind.toLowerCase();
     const inObject = !leaders[0].old && server.find("receipts", receiptObjectName(controller, object.metadata.uid));
     const receipt = receiptOf(object, controller, inObject?.spec);
-    return receipt?.wake === "retry" || receipt?.epoch !== `epoch-${deployed.versions[0].number}`;
+    const warns = receipt?.warning && !leaders[0].old;
+    return warns || receipt?.wake === "retry" || receipt?.epoch !== `epoch-${deployed.versions[0].number}`;
   }
   const atRest = () => deployed.underWay + leaders[0].stats().busy === 0 && !primaries().some(awaitsPass);
 
@@ -166,6 +171,21 @@ export async function simulate(script, reached = () => {}) {
       chaos.on = true;
     },
 
+    /** One of the `TROUBLES` keeps a primary that is Ready from coming to rest, for a while. */
+    async trouble({ name, trouble, spec }) {
+      perform.write({ kind: "Widget", name, spec: { ...spec, value: "1", names: ["x"], delayMs: 0 } });
+      await perform.calm();
+      chaos.on = false;
+      honesty.reset();
+      const { everyMs, forMs, act } = TROUBLES[trouble];
+      for (let ms = 0; ms < forMs; ms += everyMs) {
+        act({ ...perform, moveStatus: user.moveStatus }, name, deployed.versions[0].number);
+        await clock.run(everyMs);
+      }
+      honesty.reset();
+      await perform.calm();
+    },
+
     /** The function is down until resends are far apart. An edit must not wait for the next one. */
     async outage(action) {
       await perform.calm();
@@ -183,6 +203,7 @@ export async function simulate(script, reached = () => {}) {
 
   try {
     for (const action of actions) {
+      honesty.reset();
       await perform[action.type](action);
       await clock.run(action.thenMs);
     }

@@ -5,6 +5,7 @@ import { FAULTS } from "./chaos.js";
 import { CHECK_INS, DELIVERIES } from "./deployment.js";
 import { simulate } from "./simulate.js";
 import { HOLD, INVALID } from "./system.js";
+import { TROUBLES } from "./user.js";
 
 const numRuns = Number(process.env.ROUSE_SIMULATIONS ?? 200);
 const seed = Number(process.env.ROUSE_SEED ?? 1);
@@ -41,6 +42,7 @@ const actions = fc.array(
     action(1, ["crd", "receiptKind"], { kind: target.kind, on: fc.boolean() }),
     action(8, ["calm"]),
     action(1, ["outage"], { name, spec }),
+    action(1, ["trouble"], { name, spec, trouble: fc.constantFrom(...Object.keys(TROUBLES)) }),
   ),
   { minLength: 1, maxLength: 40, size: "max" },
 );
@@ -59,6 +61,7 @@ const scripts = fc.record({
 const PATHS = [
   ...["status", "annotation", "object", "version 1"].map((home) => `receipt: ${home}`),
   ...["stale copy", "unread write", "busy child", "prefetch", "no home", "code-only deploy"],
+  ...["Fighting", "Throttled", "ReceiptNotStored", "OutdatedInstall"].map((reason) => `warning: ${reason}`),
 ];
 
 // A failure prints the seed, and the fewest faults and actions that still fail.

@@ -94,6 +94,7 @@ export function expectConverged(server, release, outside, excusedLeaks) {
       expect(conditionOf(widget, "Reconciled")?.reason, "an invalid spec").toBe("InvalidSpec");
     } else {
       const value = `${release} ${spec.value} ${gadget} ${named(configMaps, spec.ref)?.data.value}`;
+      expect(conditionOf(widget, "widget.rouse.dev/Settled"), "a warning at rest").toBeUndefined();
       expect(stateOf(widget), "a Widget").toEqual([metadata.name, value, "True"]);
       const children = live.filter((child) => child.metadata.ownerReferences?.[0].uid === metadata.uid);
       const contentOf = ({ metadata, data }) => [metadata.name, data.value];

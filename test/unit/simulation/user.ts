@@ -5,6 +5,29 @@ import { Gadget, Widget } from "./system.js";
 
 const KINDS = { Widget, Gadget };
 
+/** What can keep a primary's passes from ever ending. `act` is done every `everyMs`. */
+export const TROUBLES = {
+  fight: { everyMs: 20_000, forMs: 240_000, act: (perform, name) => perform.editChild({ name }) },
+  noise: { everyMs: 700, forMs: 80_000, act: (perform, name) => perform.moveStatus({ name: `${name}-x` }) },
+  noHome: {
+    everyMs: 600_000,
+    forMs: 1,
+    act(perform, name) {
+      perform.receiptKind({ on: false });
+      perform.webhook({ kind: "Widget", webhook: "refuseReceipts" });
+      perform.deleteChild({ name });
+    },
+  },
+  newCode: {
+    everyMs: 600_000,
+    forMs: 1,
+    act(perform, name, number) {
+      perform.deployCode({ number: (number + 1) % 3 });
+      perform.deleteChild({ name });
+    },
+  },
+};
+
 /** What people and other programs do to the cluster. `now` is the time as the function reads it. */
 export function userOf({ server, random }, outside, now) {
   const call = (verb, { resource }, name, body) => server.call({ verb, resource, name, body });
