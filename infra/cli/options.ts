@@ -28,6 +28,11 @@ export function namespaceName(text: string): string {
   throw new InvalidArgumentError("It must be one namespace's name: lower-case letters, digits and inner dashes.");
 }
 
+export function word(text: string): string {
+  if (/^\S+$/.test(text)) return text;
+  throw new InvalidArgumentError("It must not be empty or hold white space.");
+}
+
 export function positiveInteger(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("It must be a whole number above 0.");
   return Number(text);

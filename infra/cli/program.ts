@@ -17,6 +17,7 @@ import { addInitCommand } from "./commands/init.js";
 import { addKeyCommand } from "./commands/key.js";
 import { addPauseCommand } from "./commands/pause.js";
 import { addPlanCommand } from "./commands/plan.js";
+import { addReleaseCommand } from "./commands/release.js";
 import { addRenderCommand } from "./commands/render.js";
 import { addRunCommand } from "./commands/run.js";
 import { addSandboxCommand } from "./commands/sandbox.js";
@@ -58,6 +59,7 @@ for (const add of [
   addWhyCommand,
   addPlanCommand,
   addPauseCommand,
+  addReleaseCommand,
   addDoctorCommand,
   addDlqCommand,
   addCostCommand,

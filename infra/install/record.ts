@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
-import { bodyOf } from "../../shared/kube/errors.js";
+import { ApiError, bodyOf } from "../../shared/kube/errors.js";
+import { listPages } from "../../shared/kube/list.js";
 import type { Call, Transport } from "../../shared/kube/transport.js";
 import { parseDescription, type FunctionDescription } from "../../shared/protocol/description.js";
 import { messageOf } from "../../shared/runtime/text.js";
@@ -26,12 +27,7 @@ export function recordData({ cluster, delivery, served, descriptions }: InstallR
   };
 }
 
-/** `undefined` when Rouse is not installed in `namespace`. */
-export async function readInstall(transport: Transport, namespace: string): Promise<InstallRecord | undefined> {
-  const call: Call = { verb: "get", resource: CONFIG_MAPS, namespace, name: INSTALL.configMap };
-  const reply = await transport.call(call);
-  if (reply.code === 404) return undefined;
-  const { data = {} } = bodyOf<{ data?: Record<string, string> }>(call, reply);
+function parseRecord(namespace: string, { data = {} }: { data?: Record<string, string> }): InstallRecord {
   try {
     const summary = summarySchema.safeParse(JSON.parse(data[SUMMARY_KEY] ?? "{}")).data;
     if (!summary) throw new Error(`${SUMMARY_KEY} is missing or incomplete`);
@@ -41,4 +37,30 @@ export async function readInstall(transport: Transport, namespace: string): Prom
     const where = `${namespace}/${INSTALL.configMap}`;
     throw new Error(`cannot read the ConfigMap ${where}: ${messageOf(cause)}; apply "rouse render" again`, { cause });
   }
+}
+
+/** `undefined` when Rouse is not installed in `namespace`. */
+export async function readInstall(transport: Transport, namespace: string): Promise<InstallRecord | undefined> {
+  const call: Call = { verb: "get", resource: CONFIG_MAPS, namespace, name: INSTALL.configMap };
+  const reply = await transport.call(call);
+  return reply.code === 404 ? undefined : parseRecord(namespace, bodyOf(call, reply));
+}
+
+export type PlacedInstall = InstallRecord & { namespace: string };
+
+/** Every install in the cluster, or `undefined` if this account may not look in every namespace. */
+export async function readInstalls(transport: Transport): Promise<PlacedInstall[] | undefined> {
+  const installs: PlacedInstall[] = [];
+  const selection = { resource: CONFIG_MAPS, fieldSelector: `metadata.name=${INSTALL.configMap}` };
+  const listed = await listPages(transport, selection, (object) => {
+    const { namespace = "" } = object.metadata;
+    try {
+      installs.push({ ...parseRecord(namespace, Object(object)), namespace });
+    } catch {
+      // Whoever has a namespace can make a ConfigMap of this name, and that must not stop a command about another.
+    }
+  });
+  if (!("failed" in listed)) return installs;
+  if (listed.failed.code === 403) return undefined;
+  throw new ApiError({ verb: "list", ...selection }, listed.failed);
 }

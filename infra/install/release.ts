@@ -36,10 +36,18 @@ async function forEach(transport: Transport, selection: Selection, visit: (objec
     throw new ApiError({ verb: "list", ...selection }, result.failed);
 }
 
-/** The metadata of all that is selected. */
-export async function listMetadata(transport: Transport, selection: Selection): Promise<LiveMetadata[]> {
+/** The metadata of all that is selected and `wanted`. */
+export async function listMetadata(
+  transport: Transport,
+  selection: Selection,
+  wanted: (metadata: LiveMetadata) => boolean = () => true,
+): Promise<LiveMetadata[]> {
   const found: LiveMetadata[] = [];
-  await forEach(transport, { ...selection, metadataOnly: true }, ({ metadata }) => found.push(metadata));
+  await forEach(
+    transport,
+    { ...selection, metadataOnly: true },
+    ({ metadata }) => wanted(metadata) && found.push(metadata),
+  );
   return found;
 }
 
@@ -69,17 +77,20 @@ function marksOn(primary: KubeObject, controller: string): Marks {
   };
 }
 
+/** The field managers that the API server records as having added this finalizer. */
+export function addersOf({ managedFields = [] }: LiveMetadata, finalizer: string): string[] {
+  const path = ["f:metadata", "f:finalizers", `v:${JSON.stringify(finalizer)}`];
+  return managedFields.flatMap(({ manager, fieldsV1 }) => (manager && readPath(fieldsV1, path) ? manager : []));
+}
+
 /** A finalizer on a shared reference is in no description, but the API server records who added it. */
 function holdOn(controller: ControllerDescription, source: Source, object: KubeObject): Hold | undefined {
   const { metadata } = object;
   const primary = source === controller.primary;
-  const written = (metadata.managedFields ?? []).filter(({ manager }) => manager === managerOf(controller.name));
   const finalizers = (metadata.finalizers ?? []).filter(
     (finalizer) =>
       (primary && finalizer === controller.finalizer) ||
-      written.some(({ fieldsV1 }) =>
-        readPath(fieldsV1, ["f:metadata", "f:finalizers", `v:${JSON.stringify(finalizer)}`]),
-      ),
+      addersOf(metadata, finalizer).includes(managerOf(controller.name)),
   );
   const marks = primary ? marksOn(object, controller.name) : NO_MARKS;
   const held = finalizers.length > 0 || marks.annotations.length > 0 || marks.status;

@@ -9,12 +9,15 @@ import { namespacesOf } from "../../shared/protocol/permission.js";
 import { RECEIPTS, receiptSpecOf } from "../../shared/protocol/receipt-homes.js";
 import { receiptAnnotation } from "../../shared/protocol/receipt.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
+import { describeRemoval, findFinalizers, isServedBy, removeFinalizer, type Finalizer } from "./finalizers.js";
 import { INSTALL } from "./names.js";
-import type { InstallRecord } from "./record.js";
+import { readInstalls, type InstallRecord } from "./record.js";
 import { findHolds, listMetadata, release, type Hold } from "./release.js";
 
 export interface UninstallOptions extends Pick<InstallRecord, "descriptions" | "served"> {
   namespace: string;
+  /** The descriptions are those of a whole install, so that any other controller's finalizer is from an earlier release. */
+  whole?: boolean;
   dryRun?: boolean;
   /** Told of each change, as an order: `delete Deployment …`. */
   report(line: string): void;
@@ -101,6 +104,25 @@ async function releaseAll(transport: Transport, options: UninstallOptions): Prom
   );
 }
 
+/** Releases the finalizers that no description here names, unless another install serves them, or might. */
+async function releaseStranded(transport: Transport, options: UninstallOptions): Promise<void> {
+  const { namespace, served, descriptions, dryRun, report } = options;
+  const known = descriptions.flatMap(({ controllers }) => controllers);
+  const { found, unread } = await findFinalizers(transport, { namespaces: served, known });
+  if (unread[0]) report(`leave any finalizer of an earlier release on what cannot be listed: ${unread[0].message}`);
+  // A dry run has left the install's own finalizers in place, and has reported them.
+  const isReported = ({ controller }: Finalizer): boolean => known.some(({ name }) => name === controller);
+  const rest = found.filter((each) => !(dryRun && isReported(each) && isServedBy(options, each)));
+  const installs = rest.length > 0 ? await readInstalls(transport) : [];
+  for (const each of rest) {
+    if (installs?.some((install) => install.namespace !== namespace && isServedBy(install, each))) continue;
+    if (!installs) {
+      const cause = 'this account cannot see whether another install serves it; see "rouse release"';
+      report(`leave the finalizer ${each.finalizer} on ${each.kind} ${objectKey(each)}: ${cause}`);
+    } else if (await removeFinalizer(transport, each, dryRun)) report(describeRemoval(each));
+  }
+}
+
 /**
  * Removes an install, and the finalizers, receipts and check-ins of its functions. It deletes no CRD, namespace, primary, child
  * or Secret of the user's. The ConfigMap goes last, so an interrupted run can be repeated.
@@ -128,6 +150,7 @@ export async function uninstall(transport: Transport, options: UninstallOptions)
   // This also stops functions that still have hints in their queue.
   for (const kind of ROLES) await remove(kind, { labelSelector });
   await releaseAll(transport, options);
+  if (options.whole) await releaseStranded(transport, options);
   await remove(kinds.Lease, { namespace, fieldSelector: `metadata.name=${INSTALL.lease}` });
   for (const kind of [kinds.Secret, kinds.ServiceAccount, kinds.ConfigMap]) await remove(kind, own);
 }

@@ -4,14 +4,17 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { AmaltheaSession } from "../../functions/amalthea/index.js";
+import { untilServed } from "../../infra/install/crds.js";
 import { eventually } from "../../infra/testing/eventually.js";
+import { renewLease } from "../cluster/operate/scope.js";
 import { kubeconfigFor, runCli, startCli, tempFolder } from "../support/cli.js";
-import { ownCluster } from "./install-cluster.js";
+import { Greeting } from "./install-project/functions/greeter/index.js";
+import { ownCluster, render } from "./install-cluster.js";
 
 const SAMPLE = readFileSync("functions/amalthea/sample.yaml", "utf8");
 const cluster = ownCluster();
 
-test.for(["why", "plan", "status", "pause", "resume", "poke", "doctor", "dlq", "cost"])(
+test.for(["why", "plan", "status", "pause", "resume", "poke", "release", "doctor", "dlq", "cost"])(
   "rouse %s refuses an unknown format",
   async (name, context) => {
     const { code, stderr } = await runCli(context, [name, "-o", "xml"]);
@@ -86,4 +89,39 @@ test("a cluster that never answers is a row, and so is a current context whose c
   expect(code).toBe(3);
   expect(stdout).toMatch(/^test .*\nsilent +- +- +no answer from https:\S+ in 10 seconds/m);
   expect(stdout).toMatch(/^gone +- +- +the context "gone" has no valid server address/m);
+});
+
+test("after a rollback, a finalizer that holds a namespace is named, and its advice and uninstall release it", async (context) => {
+  const rouse = (line) => runCli(context, line.split(" "), cluster.asAdmin);
+  const at = "--install-namespace=rolled";
+  const [crds, older] = await Promise.all([
+    rouse("crds --functions=greeter,amalthea"),
+    render(context, "--functions=amalthea", "--namespace=shop,team", at),
+  ]);
+  const record = older.split(/^---\n/m).filter((each) => /^kind: ConfigMap$/m.test(each));
+  for (const name of ["rolled", "shop", "team"]) await cluster.kubectl(["create", "namespace", name]);
+  await cluster.apply([crds.stdout, ...record].join("---\n"));
+  for (const { resource } of [Greeting, AmaltheaSession]) await untilServed(cluster.admin, resource);
+  await renewLease({ admin: cluster.admin, namespace: "rolled" }, new Date());
+  for (const namespace of ["shop", "team"]) {
+    const metadata = { name: "hi", finalizers: ["rouse.dev/greeter"] };
+    await cluster.in(namespace).create(Greeting, { metadata, spec: { to: "you" } });
+  }
+  await cluster.kubectl(["delete", "namespace", "shop", "--wait=false"]);
+  await cluster.in("shop").delete(Greeting, "hi");
+
+  const looks = await Promise.all(
+    ["status", "doctor", "why greeting/hi"].map((line) => rouse(`${line} -n shop ${at}`)),
+  );
+  for (const { code, stdout, stderr } of looks)
+    expect([code, stdout + stderr]).toEqual([3, expect.stringContaining("removes the finalizer rouse.dev/greeter")]);
+  const [, advice] = /give up its clean-up: rouse (.*)/.exec(looks[0].stdout);
+  expect(await rouse(advice)).toMatchObject({ code: 0 });
+  expect(await cluster.in("shop").find(Greeting, "hi")).toBeUndefined();
+  expect(await rouse(`status -n shop ${at}`)).toMatchObject({ code: 0 });
+
+  expect((await rouse(`uninstall ${at}`)).stdout).toContain(
+    "remove the finalizer rouse.dev/greeter from Greeting team/hi",
+  );
+  expect((await cluster.in("team").get(Greeting, "hi")).metadata.finalizers).toBeUndefined();
 });

@@ -14,7 +14,9 @@ async function run(flags: DoctorFlags): Promise<void> {
 export function addDoctorCommand(program: Command): void {
   const command = program
     .command("doctor")
-    .description("check the CRDs, RBAC, the leader, the queue or URL, check-ins and the epoch, and say how to fix each")
+    .description(
+      "check the CRDs, RBAC, the leader, the queue or URL, check-ins, the epoch and finalizers, and say how to fix each",
+    )
     .addOption(
       new Option("--queue-url <url>", "check this queue instead of the forwarder's; as for rouse forward")
         .argParser(repeated)

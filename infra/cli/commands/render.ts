@@ -12,6 +12,7 @@ import {
   namespacesOption,
   positiveInteger,
   withExample,
+  word,
 } from "../options.js";
 import { installNamespaceOption } from "../replica-options.js";
 import { UsageError } from "../usage.js";
@@ -43,11 +44,6 @@ function annotation(text: string, earlier: Record<string, string> = {}): Record<
   const [, key, value = ""] = /^((?:[-a-z0-9.]+\/)?[A-Za-z0-9][-\w.]{0,62})=(.*)$/s.exec(text) ?? [];
   if (!key) throw new InvalidArgumentError("It must be key=value, with a valid annotation key.");
   return { ...earlier, [key]: value };
-}
-
-function word(text: string): string {
-  if (/^\S+$/.test(text)) return text;
-  throw new InvalidArgumentError("It must not be empty or hold white space.");
 }
 
 function objectName(text: string): string {

@@ -14,7 +14,7 @@ interface UninstallFlags extends KubeconfigOptions {
   dryRun?: boolean;
 }
 
-type Scope = Pick<UninstallOptions, "descriptions" | "served">;
+type Scope = Pick<UninstallOptions, "descriptions" | "served" | "whole">;
 
 async function scopeOf(transport: Transport, flags: UninstallFlags): Promise<Scope> {
   const { readInstall } = await import("../../install/record.js");
@@ -25,7 +25,7 @@ async function scopeOf(transport: Transport, flags: UninstallFlags): Promise<Sco
       `the install in ${flags.installNamespace} can only be removed whole; leave out --functions and --namespace`,
     );
   }
-  if (installed) return installed;
+  if (installed) return { ...installed, whole: true };
   if (flags.functions?.length) {
     return { descriptions: await loadDescriptions(flags.functions, flags.built), served: flags.namespace ?? [] };
   }

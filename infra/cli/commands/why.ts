@@ -4,11 +4,15 @@ import { finish } from "../operate/output.js";
 
 async function explain(words: string[], flags: StaleFlags): Promise<void> {
   const { openScope } = await import("../operate/scope.js");
-  const { why, whyLines } = await import("../operate/why.js");
+  const { explainAll, strandedLines, whyLines } = await import("../operate/why.js");
   const scope = await openScope(flags);
-  const findings = await why(scope, words, flags.staleAfter);
-  const lines = findings.flatMap((finding) => ["", ...whyLines(scope, finding)]).slice(1);
-  finish(flags, { findings }, lines, findings.every(({ state }) => state === "ready") ? 0 : FOUND);
+  const { findings, stranded } = await explainAll(scope, words, flags.staleAfter);
+  const parts = [
+    ...findings.map((each) => whyLines(scope, each)),
+    ...stranded.map((each) => strandedLines(scope, each)),
+  ];
+  const isWell = stranded.length === 0 && findings.every(({ state }) => state === "ready");
+  finish(flags, { findings, stranded }, parts.flatMap((lines) => ["", ...lines]).slice(1), isWell ? 0 : FOUND);
 }
 
 export function addWhyCommand(program: Command): void {
@@ -20,6 +24,6 @@ export function addWhyCommand(program: Command): void {
     .action(explain);
   operating(command, {
     examples: ["rouse why ams/notebook -n research"],
-    exitCodes: "0 ready; 3 waiting, failing, stale or paused",
+    exitCodes: "0 ready; 3 waiting, failing, stale or paused, or it has a finalizer that nothing removes",
   });
 }

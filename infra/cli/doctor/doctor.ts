@@ -9,6 +9,7 @@ import { readForwarder } from "../operate/forwarder.js";
 import { inUse } from "../operate/in-use.js";
 import { counted, table, type Colour, type Line } from "../operate/output.js";
 import type { Scope } from "../operate/scope.js";
+import { findStranded, groupStranded } from "../operate/stranded.js";
 import { survey } from "../operate/survey.js";
 import { checking, fail, ok, warn, type Check, type Verdict } from "./check.js";
 import { crdVerdicts, forwarderVerdict, leaderVerdict, rbacVerdicts, recordsVerdicts } from "./cluster.js";
@@ -110,6 +111,23 @@ function passVerdicts(scope: Scope, findings: Finding[]): Verdict[] {
   return verdicts.length > 0 ? verdicts : [ok(`${counted(findings.length, "resource")}, none stale or failing`)];
 }
 
+async function finalizerVerdicts(scope: Scope, flags: DoctorFlags): Promise<Verdict[]> {
+  if (scope.hidden) return [warn(`not checked: ${scope.absence}`, "run this as a cluster administrator")];
+  const { stranded, unread } = await findStranded(scope, flags);
+  const verdicts = [
+    ...groupStranded(scope, stranded).map(({ detail, fix }) => fail(detail, fix)),
+    ...unread
+      .slice(0, 1)
+      .map(({ code, message }) =>
+        warn(
+          `some kinds were not checked: ${message}`,
+          code === 403 ? "run this as a cluster administrator" : "mend this cause, and run the check again",
+        ),
+      ),
+  ];
+  return verdicts.length > 0 ? verdicts : [ok("none was found that nothing will remove")];
+}
+
 /** Follows a hint's path, from the CRDs to the receipts. It changes nothing. */
 export async function diagnose(whole: Scope, flags: DoctorFlags): Promise<Check[]> {
   const scope = await inUse(whole);
@@ -139,6 +157,7 @@ export async function diagnose(whole: Scope, flags: DoctorFlags): Promise<Check[
     checking("contract", async () => contractVerdicts(scope, await checkIns)),
     install ? checking("epoch", async () => epochVerdicts(scope, await checkIns, await findings)) : [],
     checking("passes", async () => passVerdicts(scope, await findings)),
+    checking("finalizers", () => finalizerVerdicts(whole, flags)),
   ]);
   return checks.flat();
 }

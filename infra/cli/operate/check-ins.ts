@@ -25,6 +25,8 @@ export interface CheckIn {
   epoch?: string;
   /** What the deployed code needs and the installed contract lacks. It is empty unless the answer is current. */
   missing: string[];
+  /** The controllers in the deployed code, if the answer is current. */
+  controllers?: { name: string; finalizer?: string }[];
 }
 
 /** The time for an answer to arrive, and for the difference between this machine's clock and the function's. */
@@ -61,8 +63,10 @@ export async function readCheckIns(cluster: Cluster, namespace: string, install:
     const found = answers.get(installed.name);
     const answer = found && !Number.isNaN(Date.parse(found.at)) ? found : undefined;
     const standing = standingOf(answer);
-    const missing = answer && standing === "current" ? missingFrom(installed, answer.contract) : [];
-    return { function: installed.name, standing, at: answer?.at, epoch: answer?.epoch, missing };
+    const contract = standing === "current" ? answer?.contract : undefined;
+    const missing = contract ? missingFrom(installed, contract) : [];
+    const controllers = contract?.controllers.map(({ name, finalizer }) => ({ name, finalizer }));
+    return { function: installed.name, standing, at: answer?.at, epoch: answer?.epoch, missing, controllers };
   });
 }
 
@@ -78,7 +82,9 @@ export function inLightOf(
   const replaced = passes.some(
     (pass) => pass?.version === 1 && Date.parse(pass.at) > Date.parse(at) && !epochMatches(pass.epoch, epoch),
   );
-  return standing === "current" && replaced ? { ...checkIn, standing: "replaced", missing: [] } : checkIn;
+  return standing === "current" && replaced
+    ? { ...checkIn, standing: "replaced", missing: [], controllers: undefined }
+    : checkIn;
 }
 
 /** The epoch that the forwarder expects: the function's answer while that is current, else the description's. */

@@ -39,8 +39,8 @@ export const staleAfterOption = (): Option =>
     .default(60_000, "1m");
 
 interface Help {
-  /** What it means to leave out `-n`. */
-  namespace?: string;
+  /** What it means to leave out `-n`, or false if the command declares its own. */
+  namespace?: string | false;
   /** What it means to leave out `--functions`, or false if the command has no use for it. */
   functions?: string | false;
   examples: string[];
@@ -51,8 +51,8 @@ interface Help {
 export function operating(command: Command, { examples, exitCodes, ...help }: Help): Command {
   const { namespace = "the context's", functions = "those installed, else those in functions/, else the bundled" } =
     help;
+  if (namespace) command.option("-n, --namespace <name>", `default: ${namespace}`, namespaceName);
   command
-    .option("-n, --namespace <name>", `default: ${namespace}`, namespaceName)
     .addOption(outputOption())
     .addOption(installNamespaceOption())
     .addOption(new Option("--request-timeout <time>", "for each call").argParser(duration).default(10_000, "10s"));

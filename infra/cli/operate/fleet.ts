@@ -7,7 +7,7 @@ import { openCluster, type Cluster } from "./cluster.js";
 import { FOUND, type StaleFlags } from "./flags.js";
 import { finish, formatJson, formatLines } from "./output.js";
 import { localFunctions, scopeOf } from "./scope.js";
-import { isTroubled, statusLines, statusRows, type StatusRow } from "./status.js";
+import { isTroubled, statusLines, statusRows, strandedRows, type StatusRow } from "./status.js";
 
 export interface FleetFlags extends StaleFlags {
   allContexts?: boolean;
@@ -16,11 +16,14 @@ export interface FleetFlags extends StaleFlags {
 }
 
 const CLEAR_SCREEN = "\x1b[H\x1b[2J";
+/** The search for stranded finalizers reads every CRD, so `--watch` does not repeat it with each look. */
+const SEARCH_EVERY_MS = 60_000;
 
 /** Returns a function that asks every cluster at once. A cluster that fails gets a row with its error. */
 async function fleet(kind: string | undefined, flags: FleetFlags): Promise<() => Promise<StatusRow[]>> {
   const contexts = flags.allContexts ? await contextNames(flags) : [(await kubeconfigAccess(flags)).context];
   const clusters = new Map<string, Cluster>();
+  const searches = new Map<string, { at: number; rows: StatusRow[] }>();
   let local: Promise<HostedFunction[]> | undefined;
 
   async function rowsOf(context: string): Promise<StatusRow[]> {
@@ -28,7 +31,15 @@ async function fleet(kind: string | undefined, flags: FleetFlags): Promise<() =>
       const cluster = clusters.get(context) ?? (await openCluster({ ...flags, context }));
       clusters.set(context, cluster);
       const scope = await scopeOf(cluster, flags, () => (local ??= localFunctions(flags)));
-      return await statusRows(scope, { ...flags, kind });
+      const last = searches.get(context);
+      const isRecent = last && Date.now() - last.at < SEARCH_EVERY_MS;
+      const request = { ...flags, kind };
+      const [rows, stranded] = await Promise.all([
+        statusRows(scope, request),
+        isRecent ? last.rows : strandedRows(scope, request),
+      ]);
+      if (!isRecent) searches.set(context, { at: Date.now(), rows: stranded });
+      return [...rows, ...stranded];
     } catch (error) {
       // With a single cluster, a mistyped kind is the user's error, and is not reported as a fault of the cluster.
       if (clusters.has(context) && !flags.allContexts && !flags.watch) throw error;

@@ -30,6 +30,8 @@ export interface Scope extends Cluster {
   guessed: boolean;
   descriptions: readonly FunctionDescription[];
   controllers: Known[];
+  /** Those of all installed functions, whichever were asked for. */
+  checkIns: CheckIn[];
   /** The code on this machine, if it had to be loaded. */
   hosted: HostedFunction[];
 }
@@ -80,7 +82,7 @@ export async function scopeOf(
     return controllers.map((controller) => ({ function: name, controller, epoch: deployed(name)?.epoch, checkIn }));
   });
   const guessed = functions.length === 0 && (needsCode || !install);
-  return { ...cluster, ...lack, install, installNamespace, guessed, descriptions, controllers, hosted };
+  return { ...cluster, ...lack, install, installNamespace, guessed, descriptions, controllers, checkIns, hosted };
 }
 
 export async function openScope(flags: OperateFlags, options?: { needsCode: boolean }): Promise<Scope> {

@@ -1,11 +1,13 @@
 import { ApiError } from "../../../shared/kube/errors.js";
 import { objectKey } from "../../../shared/kube/object.js";
+import type { Finalizer } from "../../install/finalizers.js";
 import { renderAgain, rouseLine } from "./advice.js";
 import { describeCheckIn, describeMissing, type CheckIn } from "./check-ins.js";
 import { checkInsOf, STATES, type Finding, type State } from "./examine.js";
 import { readLeader } from "./leader.js";
 import { table, type Line } from "./output.js";
 import type { Known, Scope } from "./scope.js";
+import { findStranded, groupStranded } from "./stranded.js";
 import { survey } from "./survey.js";
 import { narrowed } from "./targets.js";
 import { STATE_COLOURS } from "./why.js";
@@ -23,6 +25,8 @@ export interface StatusRow {
   refused?: Brief[];
   /** The last check-in of the controller's function, if that runs outside the cluster. */
   checkIn?: CheckIn;
+  /** The finalizers that the `error` is about. */
+  stranded?: Finalizer[];
   /** In place of the counts. */
   error?: string;
 }
@@ -54,10 +58,29 @@ async function forwarderRows(scope: Scope): Promise<StatusRow[]> {
   return [{ context: scope.context, error }];
 }
 
-export async function statusRows(
-  whole: Scope,
-  { kind, namespace, staleAfter }: { kind?: string; namespace?: string; staleAfter: number },
-): Promise<StatusRow[]> {
+interface Request {
+  kind?: string;
+  namespace?: string;
+  staleAfter: number;
+}
+
+/** No description leads to the primaries of a controller that the install lacks, so this lists every custom kind. */
+export async function strandedRows(scope: Scope, { kind, ...request }: Request): Promise<StatusRow[]> {
+  const [{ controllers }, { stranded }] = await Promise.all([
+    kind ? narrowed(scope, kind) : scope,
+    findStranded(scope, { ...request, customOnly: true }),
+  ]);
+  const wanted = stranded.filter((each) => !kind || each.kind === controllers[0]?.controller.primary.kind);
+  return groupStranded(scope, wanted).map(({ controller, finalizers, detail, fix }) => ({
+    context: scope.context,
+    kind: finalizers[0]?.kind,
+    controller,
+    stranded: finalizers,
+    error: `${detail}. Either ${fix}`,
+  }));
+}
+
+export async function statusRows(whole: Scope, { kind, namespace, staleAfter }: Request): Promise<StatusRow[]> {
   const scope = await narrowed(whole, kind);
   const { context } = scope;
   const found: Finding[][] = [];

@@ -7,6 +7,7 @@ import { namespacesOf, reaches, selectionOf } from "../../../shared/protocol/per
 import { candidatesOf, serves } from "../../../shared/protocol/served.js";
 import { readPath } from "../../../shared/runtime/json-path.js";
 import { CRDS } from "../../install/crds.js";
+import { builtinKinds, customKinds, type ClusterKind } from "../../install/kinds.js";
 import { UsageError } from "../usage.js";
 import { inUse } from "./in-use.js";
 import type { Known, Scope } from "./scope.js";
@@ -32,24 +33,48 @@ async function aliasesOf({ connection, hosted }: Scope, { resource, kind }: Sour
   ].flat();
 }
 
-/** Takes what kubectl takes: a kind, a plural or a short name, with or without its version and group. */
-async function kindNamed(scope: Scope, text: string): Promise<Source> {
-  const [word, ...rest] = text.toLowerCase().split(".");
+/** Splits `plural.version.group`. As for kubectl, the version may be left out, and so may the end of the group. */
+function inGroupOf<T extends ClusterKind>(text: string, kinds: readonly T[]): { word: string; inGroup: T[] } {
+  const [word = "", ...rest] = text.toLowerCase().split(".");
   const suffix = rest.join(".");
-  const primaries = scope.controllers.map(({ controller }) => controller.primary);
-  const all = [...new Map(primaries.map((source) => [resourceName(source.resource), source])).values()];
-  const inGroup = all.filter(({ resource: { group, version } }) =>
+  const inGroup = kinds.filter(({ resource: { group, version } }) =>
     [group, `${version}.${group}`].some((full) => !suffix || `${full}.`.startsWith(`${suffix}.`)),
   );
+  return { word, inGroup };
+}
+
+const names = (kinds: ClusterKind[]): string => kinds.map(({ resource }) => resourceName(resource)).join(", ");
+
+/** Takes what kubectl takes: a kind, a plural or a short name, with or without its version and group. */
+async function kindNamed(scope: Scope, text: string): Promise<Source> {
+  const primaries = scope.controllers.map(({ controller }) => controller.primary);
+  const all = [...new Map(primaries.map((source) => [resourceName(source.resource), source])).values()];
+  const { word, inGroup } = inGroupOf(text, all);
   const found = inGroup.filter(({ kind, resource }) => word === kind.toLowerCase() || word === resource.plural);
   const aliases = found.length > 0 ? [] : await Promise.all(inGroup.map((source) => aliasesOf(scope, source)));
   found.push(...inGroup.filter((_, index) => [aliases[index]].flat().includes(word)));
-  const names = (sources: Source[]): string => sources.map(({ resource }) => resourceName(resource)).join(", ");
   if (found.length > 1) throw new Error(`"${text}" could be any of ${names(found)}; give its group too`);
   if (found[0]) return found[0];
   const gap = aliases.find((each) => typeof each === "string");
   if (gap) throw new Error(`"${text}" may be a short name, but ${gap}; the full names are ${names(all)}`);
   throw new Error(`no known controller is for "${text}"; choose from ${names(all)}, or pass --functions`);
+}
+
+/** A known controller's kind, or else any other that the cluster has. */
+async function anyKindNamed(scope: Scope, text: string): Promise<ClusterKind> {
+  try {
+    return await kindNamed(scope, text);
+  } catch (unknown) {
+    const custom = await customKinds(scope.connection).catch(() => []);
+    const { word, inGroup } = inGroupOf(text, [...custom, ...builtinKinds()]);
+    const found = inGroup.filter(({ kind, resource, shortNames = [] }) =>
+      [kind.toLowerCase(), resource.plural, ...shortNames].includes(word),
+    );
+    if (found.length > 1)
+      throw new Error(`"${text}" could be any of ${names(found)}; give its group too`, { cause: unknown });
+    if (found[0]) return found[0];
+    throw unknown;
+  }
 }
 
 /** The scope with only the controllers of this kind, or with no kind those that the cluster uses. */
@@ -64,8 +89,8 @@ export async function narrowed(scope: Scope, kind: string | undefined): Promise<
 
 /** `KIND/NAME…`, or `KIND NAME…`. */
 function pairsIn(words: readonly string[]): [kind: string, name: string][] {
-  const [first = "", ...names] = words;
-  const pairs = first.includes("/") ? words.map((word) => word.split("/")) : names.map((name) => [first, name]);
+  const [first = "", ...rest] = words;
+  const pairs = first.includes("/") ? words.map((word) => word.split("/")) : rest.map((name) => [first, name]);
   if (pairs.length === 0)
     throw new UsageError(`name an object as KIND/NAME; "rouse status ${first}" covers a whole kind`);
   const usage = new UsageError(`name an object as KIND/NAME or KIND NAME, not "${words.join(" ")}"`);
@@ -76,7 +101,7 @@ function pairsIn(words: readonly string[]): [kind: string, name: string][] {
 }
 
 /** Where else an object of this name is, as far as this account can tell. */
-async function elsewhere({ connection }: Scope, { resource }: Source, name: string): Promise<string> {
+async function elsewhere({ connection }: Scope, { resource }: ClusterKind, name: string): Promise<string> {
   const selection = { resource, fieldSelector: `metadata.name=${name}`, metadataOnly: true };
   const namespaces: unknown[] = [];
   const result = await listPages(connection, selection, ({ metadata }) => namespaces.push(metadata.namespace));
@@ -87,33 +112,57 @@ async function elsewhere({ connection }: Scope, { resource }: Source, name: stri
     : ", or in any other namespace";
 }
 
+async function readNamed(scope: Scope, kind: ClusterKind, name: string): Promise<KubeObject> {
+  const namespace = kind.namespaced ? scope.namespace : undefined;
+  const call: Call = { verb: "get", resource: kind.resource, namespace, name };
+  const reply = await scope.connection.call(call);
+  if (isMissingObject(reply)) {
+    const where = namespace ? ` in ${namespace}${await elsewhere(scope, kind, name)}` : "";
+    throw new Error(`there is no ${kind.kind} ${name}${where}`);
+  }
+  return bodyOf<KubeObject>(call, reply);
+}
+
 /** Reads each named primary, and throws unless all exist. */
 export function primariesNamed(scope: Scope, words: readonly string[]): Promise<Primary[]> {
   return Promise.all(
     pairsIn(words).map(async ([kind, name]) => {
       const source = await kindNamed(scope, kind);
-      const namespace = source.namespaced ? scope.namespace : undefined;
-      const call: Call = { verb: "get", resource: source.resource, namespace, name };
-      const reply = await scope.connection.call(call);
-      if (isMissingObject(reply)) {
-        const where = namespace ? ` in ${namespace}${await elsewhere(scope, source, name)}` : "";
-        throw new Error(`there is no ${source.kind} ${name}${where}`);
-      }
-      return { source, object: bodyOf<KubeObject>(call, reply) };
+      return { source, object: await readNamed(scope, source, name) };
     }),
   );
 }
 
-/** The controllers whose `for` selects this primary. Throws if there is none, as nothing will then reconcile it. */
-export function controllersOf({ controllers }: Scope, { source, object }: Primary): Known[] {
-  const ofKind = controllers.filter(
-    ({ controller }) => resourceName(controller.primary.resource) === resourceName(source.resource),
+/** Like `primariesNamed`, for objects of any kind. */
+export function objectsNamed(
+  scope: Scope,
+  words: readonly string[],
+): Promise<{ kind: ClusterKind; object: KubeObject }[]> {
+  return Promise.all(
+    pairsIn(words).map(async ([text, name]) => {
+      const kind = await anyKindNamed(scope, text);
+      return { kind, object: await readNamed(scope, kind, name) };
+    }),
   );
+}
+
+const isFor = ({ controller }: Known, { resource }: ClusterKind): boolean =>
+  resourceName(controller.primary.resource) === resourceName(resource);
+
+export function controllersSelecting({ controllers }: Scope, kind: ClusterKind, object: KubeObject): Known[] {
   const { namespace, name } = object.metadata;
-  const selecting = ofKind.filter(
-    ({ controller }) => reaches(controller.primary, namespace, { namespace, name }) && serves(controller, object),
-  );
+  return controllers
+    .filter((known) => isFor(known, kind))
+    .filter(
+      ({ controller }) => reaches(controller.primary, namespace, { namespace, name }) && serves(controller, object),
+    );
+}
+
+/** The controllers whose `for` selects this primary. Throws if there is none, as nothing will then reconcile it. */
+export function controllersOf(scope: Scope, { source, object }: Primary): Known[] {
+  const selecting = controllersSelecting(scope, source, object);
   if (selecting.length > 0) return selecting;
+  const ofKind = scope.controllers.filter((known) => isFor(known, source));
   const limits = ofKind.map(({ controller: { name, primary } }) => {
     const limit = { namespace: primary.namespace, name: primary.name, labels: primary.labels };
     return `${name} takes only ${JSON.stringify(limit)}`;

@@ -1,4 +1,6 @@
 import { objectKey } from "../../../shared/kube/object.js";
+import { resourceName } from "../../../shared/kube/transport.js";
+import { finalizersOn, type Finalizer } from "../../install/finalizers.js";
 import { renderAgain, rouseLine } from "./advice.js";
 import { hasChanged } from "./changes.js";
 import { describeCheckIn, describeMissing } from "./check-ins.js";
@@ -6,7 +8,8 @@ import { describeCause, examine, hasOtherEpoch, lookingTwice, type Finding, type
 import { relative, table, type Colour, type Line } from "./output.js";
 import { readReceiptObject } from "./receipts.js";
 import type { Scope } from "./scope.js";
-import { controllersOf, primariesNamed } from "./targets.js";
+import { deletionOf, knownControllers, releaseAdvice, strandedAmong } from "./stranded.js";
+import { controllersOf, controllersSelecting, objectsNamed, primariesNamed } from "./targets.js";
 
 export const STATE_COLOURS: Record<State, Colour> = {
   ready: "green",
@@ -30,6 +33,36 @@ export function why(scope: Scope, words: readonly string[], staleAfter: number, 
     return Promise.all(findings);
   }
   return lookingTwice(staleAfter, look, (findings) => findings);
+}
+
+/** The findings, and any stranded finalizers. An object that has one is explained even if no controller is for it. */
+export async function explainAll(
+  scope: Scope,
+  words: readonly string[],
+  staleAfter: number,
+): Promise<{ findings: Finding[]; stranded: Finalizer[] }> {
+  const objects = await objectsNamed(scope, words);
+  const found = objects.flatMap(({ kind, object }) => finalizersOn(kind, object.metadata, knownControllers(scope)));
+  const stranded = await strandedAmong(scope, found, staleAfter);
+  const primaries = objects
+    .filter(
+      ({ kind, object }) =>
+        controllersSelecting(scope, kind, object).length > 0 ||
+        !stranded.some(({ uid }) => uid === object.metadata.uid),
+    )
+    .map(({ kind, object }) => `${resourceName(kind.resource)}/${object.metadata.name}`);
+  return { findings: primaries.length > 0 ? await why(scope, primaries, staleAfter) : [], stranded };
+}
+
+export function strandedLines(scope: Scope, found: Finalizer): Line[] {
+  const { kind, resource, namespace, name, finalizer, controller } = found;
+  const object = `${resourceName(resource)}/${name}${namespace ? ` -n ${namespace}` : ""}`;
+  const cause = `nothing that is deployed removes the finalizer ${finalizer} of the controller ${controller}`;
+  return [
+    { text: `${kind} ${objectKey(found)}, ${deletionOf(found)}, is stranded: ${cause}`, colour: "red" },
+    "",
+    `Either ${releaseAdvice(scope, `${object} --finalizer ${finalizer}`)}`,
+  ];
 }
 
 function adviceFor(scope: Scope, finding: Finding): string[] {
