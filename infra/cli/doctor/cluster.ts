@@ -1,12 +1,13 @@
 import { Namespace } from "../../../shared/kube/builtin-kinds.js";
 import { bodyOf } from "../../../shared/kube/errors.js";
+import { EVENTS } from "../../../shared/kube/events.js";
 import { resourceName, type Call, type Connection } from "../../../shared/kube/transport.js";
 import { CHECK_INS } from "../../../shared/protocol/check-in.js";
 import type { Source } from "../../../shared/protocol/description.js";
 import { RECEIPTS } from "../../../shared/protocol/receipt-homes.js";
 import { readPath } from "../../../shared/runtime/json-path.js";
 import { INSTALL } from "../../install/names.js";
-import { electionGrant, grantsFor, recordsGrant, type Identity } from "../../install/rbac.js";
+import { alertGrants, electionGrant, grantsFor, recordsGrant, type Identity } from "../../install/rbac.js";
 import { applyLine, kubectlLine, rouseLine } from "../operate/advice.js";
 import type { InstalledForwarder } from "../operate/forwarder.js";
 import { readLeader } from "../operate/leader.js";
@@ -98,6 +99,7 @@ export async function recordsVerdicts(scope: Scope): Promise<Verdict[]> {
     return reply.code !== 404;
   };
   const lacks: string[] = [];
+  const unheard: string[] = [];
   for (const resource of [CHECK_INS, RECEIPTS]) {
     if (!(await exists({ verb: "list", resource, namespace, limit: 1, metadataOnly: true })))
       lacks.push(`the CRD ${resourceName(resource)} is not installed`);
@@ -110,8 +112,16 @@ export async function recordsVerdicts(scope: Scope): Promise<Verdict[]> {
       asking,
       identities.map((identity) => recordsGrant(identity, namespace)),
     );
-    if (missing.length > 0) lacks.push(describeLack(account, missing));
+    const ofRecords = missing.filter(({ resource }) => resource !== EVENTS.plural);
+    if (ofRecords.length > 0) lacks.push(describeLack(account, ofRecords));
+    else if (install?.delivery === "sqs") {
+      const alerts = identities.includes("forwarder") ? alertGrants(scope.descriptions, install.served) : [];
+      const ofEvents = [...missing, ...(await lacking(asking, alerts))];
+      if (ofEvents.length > 0) unheard.push(describeLack(account, ofEvents));
+    }
   }
+  if (lacks.length === 0 && unheard.length > 0)
+    return [warn(`an unanswered hint cannot be reported: ${unheard.join("; ")}`, applyLine(scope, "render …"))];
   if (lacks.length === 0) return [ok(`Receipt and CheckIn objects can be kept in ${namespace}`)];
   const fix = install
     ? applyLine(scope, "render …")

@@ -1,7 +1,7 @@
 import { objectKey } from "../../../shared/kube/object.js";
 import { epochMatches } from "../../../shared/protocol/check-in.js";
 import type { DeliveryFlags } from "../delivery-options.js";
-import { applyLine, renderAgain, rouseLine } from "../operate/advice.js";
+import { applyLine, renderAgain, rouseLine, warningAdvice } from "../operate/advice.js";
 import { describeCheckIn, describeMissing, expectedEpochOf, type CheckIn } from "../operate/check-ins.js";
 import { checkInsOf, type Finding } from "../operate/examine.js";
 import type { StaleFlags } from "../operate/flags.js";
@@ -82,6 +82,9 @@ function passVerdicts(scope: Scope, findings: Finding[]): Verdict[] {
       ? "mend what failed above, or read the forwarder's and the function's logs"
       : 'start "rouse run", or read its log if it is up';
   const allow = "passes go on; to end this, let the policy or webhook pass Rouse's writes to the resource unchanged";
+  const failing = findings.filter(({ state, notStored }) => state === "failing" && !notStored);
+  const warned = failing.filter(({ warning, lastPass }) => warning && !lastPass?.failures);
+  const reasons = new Set(warned.map(({ warning }) => warning?.reason ?? ""));
   const verdicts = [
     ...first(
       "stale",
@@ -95,9 +98,17 @@ function passVerdicts(scope: Scope, findings: Finding[]): Verdict[] {
       fail,
       (example) => example,
     ),
+    ...[...reasons].flatMap((reason) =>
+      first(
+        "with passes that do not come to rest",
+        warned.filter(({ warning }) => warning?.reason === reason),
+        fail,
+        (example) => warningAdvice(scope, reason) ?? example,
+      ),
+    ),
     ...first(
       "failing",
-      findings.filter(({ state, notStored }) => state === "failing" && !notStored),
+      failing.filter((each) => !warned.includes(each)),
       warn,
       (example) => example,
     ),

@@ -29,3 +29,16 @@ export const applyLine = (scope: Selected, printing: string): string =>
 /** The roles and the description come from the code that `render` loads, so it must be the code that is deployed. */
 export const renderAgain = (scope: Selected): string =>
   `from the source that is deployed, and with the install's flags: ${applyLine(scope, "render …")}`;
+
+/** What ends a warning. There is nothing to add for one whose remedy is that of any unanswered hint. */
+export function warningAdvice(scope: Selected, reason: string): string | undefined {
+  const doctor = rouseLine(scope, "doctor");
+  return {
+    Fighting: "stop the other writer, make both want the same value, or have the controller leave that field out",
+    Throttled: "stop the changes, or have the controller read only the fields that it needs, with .fields()",
+    Repeating: "look in the forwarder's log for a watch that fails, and for a proxy that alters what either side reads",
+    OutdatedInstall: `run this ${renderAgain(scope)}`,
+    NotWatched: `mend the cause that it names; "${doctor}" checks the forwarder's rights`,
+    ReceiptNotStored: `let Rouse write to the resource, or run "${doctor}" to see why no Receipt object is kept`,
+  }[reason];
+}

@@ -6,6 +6,7 @@ import { epochMatches } from "../../../shared/protocol/check-in.js";
 import { isPaused } from "../../../shared/protocol/identity.js";
 import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
 import type { Receipt } from "../../../shared/protocol/receipt.js";
+import { settledType, type Warning } from "../../../shared/protocol/warning.js";
 import { hasChanged, inputStates, type InputState } from "./changes.js";
 import { expectedEpochOf, inLightOf, type CheckIn } from "./check-ins.js";
 import { counted, isoTime, relative } from "./output.js";
@@ -40,6 +41,8 @@ export interface Finding {
   receipt?: ReceiptPlace;
   /** A pass after `lastPass` that ran, and whose receipt no home took. */
   notStored?: { at: string; cause: string };
+  /** Why its passes do not come to rest, or do not happen. */
+  warning?: Warning;
   /** Set if this account may not read the Receipt object, in which there may be a later receipt. */
   receiptObjectHidden?: true;
   expectedEpoch?: string;
@@ -51,6 +54,8 @@ export interface Finding {
 }
 
 const SECOND_LOOK_MS = 3000;
+/** Somewhat more than the forwarder's longest back-off. */
+const REPEATS_WITHIN_MS = 20 * 60_000;
 
 export const hasOtherEpoch = ({ lastPass, expectedEpoch }: Pick<Finding, "lastPass" | "expectedEpoch">): boolean =>
   Boolean(lastPass && expectedEpoch && !epochMatches(lastPass.epoch, expectedEpoch));
@@ -83,7 +88,7 @@ function dueOf(finding: Omit<Finding, "state" | "summary">, primary: KubeObject,
 export const describeCause = ({ reason, message }: Condition): string => [reason, message].filter(Boolean).join(": ");
 
 function verdictOf(
-  { due, deletion, lastPass, notStored, conditions }: Omit<Finding, "state" | "summary">,
+  { due, deletion, lastPass, notStored, warning, conditions }: Omit<Finding, "state" | "summary">,
   primary: KubeObject,
   { now, staleAfter }: Timing,
 ): [State, string] {
@@ -94,11 +99,15 @@ function verdictOf(
   if (notStored) return ["failing", `a pass ran ${relative(notStored.at, now)}, but ${notStored.cause}`];
   const what = due && `${due.cause} ${due.since ? relative(due.since, now) : "since the last pass"}`;
   const since = due?.since ?? lastPass?.at ?? "";
-  if (due && now - Date.parse(since) >= staleAfter) return ["stale", `${what} and no pass has answered`];
+  if (warning?.reason === "NotAnswered") return ["stale", warning.message];
+  // Passes that repeat never catch up, but they do answer.
+  const answering = warning && now - Date.parse(lastPass?.at ?? "") < Math.max(staleAfter, REPEATS_WITHIN_MS);
+  if (due && !answering && now - Date.parse(since) >= staleAfter) return ["stale", `${what} and no pass has answered`];
   if (lastPass?.failures) {
     const times = lastPass.failures > 1 ? counted(lastPass.failures, "pass", "passes") : "pass";
     return ["failing", `the last ${times} failed: ${lastPass.error ?? "no cause was recorded"}`];
   }
+  if (warning) return ["failing", `${warning.reason}: ${warning.message}`];
   if (due) return ["waiting", `${what}; a pass is due`];
   if (deletion && !deletion.own && deletion.others.length > 0)
     return ["waiting", `its deletion waits for ${deletion.others.join(", ")}, which this controller does not remove`];
@@ -131,6 +140,8 @@ export async function examine(
     version: receipt.v,
   };
   const checkIn = known.checkIn && inLightOf(known.checkIn, [lastPass]);
+  const conditions = storedConditions(statusOf(primary));
+  const shown = conditions.find(({ type }) => type === settledType(controller));
   const facts = {
     kind: primary.kind,
     namespace: primary.metadata.namespace,
@@ -145,7 +156,8 @@ export async function examine(
     expectedEpoch: expectedEpochOf(checkIn, known.epoch),
     checkIn,
     nextWake: receipt && { at: isoTime(receipt.wakeAt), cause: receipt.wake },
-    conditions: storedConditions(statusOf(primary)),
+    warning: shown ? { reason: shown.reason, message: shown.message ?? "" } : receipt?.warning,
+    conditions,
     inputs: receipt ? await inputStates(transport, known, primary, receipt, object.spec) : [],
   };
   const due = dueOf(facts, primary, timing.now);

@@ -1,7 +1,7 @@
 import { objectKey } from "../../../shared/kube/object.js";
 import { resourceName } from "../../../shared/kube/transport.js";
 import { finalizersOn, type Finalizer } from "../../install/finalizers.js";
-import { renderAgain, rouseLine } from "./advice.js";
+import { renderAgain, rouseLine, warningAdvice } from "./advice.js";
 import { hasChanged } from "./changes.js";
 import { describeCheckIn, describeMissing } from "./check-ins.js";
 import { describeCause, examine, hasOtherEpoch, lookingTwice, type Finding, type State } from "./examine.js";
@@ -73,6 +73,8 @@ function adviceFor(scope: Scope, finding: Finding): string[] {
   if (install && namespace && install.served.length > 0 && !install.served.includes(namespace)) {
     advice.push(`The install serves only ${install.served.join(", ")}; render it again with ${namespace} added.`);
   } else if (state === "stale") advice.push(`Hints are not being answered. Run "${doctor}" to find where they stop.`);
+  const remedy = finding.warning && !notStored && warningAdvice(scope, finding.warning.reason);
+  if (remedy) advice.push(`To end this, ${remedy}`);
   if (notStored)
     advice.push(`Let Rouse write to the resource, or run "${doctor}" to see why no Receipt object is kept.`);
   else if (due && finding.receiptObjectHidden) {

@@ -1,6 +1,7 @@
 import { ConfigMap, ReconcileError, Secret } from "rouse";
 import { conditionOf } from "rouse/testing";
 import { expect, inject } from "vitest";
+import { diagnose } from "../../../infra/cli/doctor/doctor.js";
 import { annotate } from "../../../infra/cli/operate/annotate.js";
 import { formatJson } from "../../../infra/cli/operate/output.js";
 import { isTroubled, statusLines, statusRows } from "../../../infra/cli/operate/status.js";
@@ -48,6 +49,23 @@ async function settled(rouse, spec) {
 }
 
 scenarios("operating", { controllers, deliveries: ["local"] }, (scenario) => {
+  scenario("a primary in a fight is not called ready by why, status or doctor", async (rouse) => {
+    await settled(rouse);
+    for (let round = 0; round < 6; round++) {
+      await rouse.patch(ConfigMap, "w", { data: { value: "mine" } }, { manager: "rival" });
+      await rouse.settle();
+    }
+    const cause = expect.stringMatching(/Fighting: .*'rival'.*ConfigMap/);
+    const found = await explain(rouse);
+    expect(found).toMatchObject({ state: "failing", summary: cause });
+    expect(found.text).toContain("stop the other writer");
+    const [scope, request] = [await scopeFor(rouse, controllers), { namespace: rouse.namespace, staleAfter: MINUTE }];
+    expect((await statusRows(scope, request)).filter(isTroubled)).toMatchObject([{ attention: [{ summary: cause }] }]);
+    expect((await diagnose(scope, request)).filter(({ check }) => check === "passes")).toMatchObject([
+      { result: "fail", detail: cause, fix: expect.stringContaining("stop the other writer") },
+    ]);
+  });
+
   scenario("a settled primary is ready, though the local code has another epoch", async (rouse) => {
     await settled(rouse);
     const found = await explain(rouse, { word: "Widgets.v1.test.rouse.dev/w" });

@@ -84,8 +84,10 @@ export function scheduleRig({ capacity = 4, batchSize, namesOnly = false, tuning
         }),
       poke: () => change({ annotations: { poked: `${++changes}` } }),
       answer: (fields) => show({ status: { receipts: { widget: receipt(fields) } } }),
-      answerInObject: (fields) =>
-        schedule.updateObject(answerOf(storedReceipt("object", receipt(fields), name), arrival())),
+      answerInObject(fields) {
+        const stored = storedReceipt("object", receipt(fields), name);
+        schedule.updateObject(answerOf(stored, arrival()), stored);
+      },
     };
   }
 
