@@ -69,6 +69,11 @@ export class CheckIns {
     return this.#started > this.#finished;
   }
 
+  /** The last check-in failed, or went unanswered. */
+  get isOutOfReach(): boolean {
+    return this.#contact === "lost" || this.#misses > 0;
+  }
+
   start(): void {
     if (this.#enabled) void this.#checkIn();
   }
@@ -199,7 +204,7 @@ export class CheckIns {
   /** The function was reached. `undefined` is one that gives no answer. */
   #learn(answer: CheckInAnswer | undefined): void {
     const { installed, lane, runtime } = this.#options;
-    const back = this.#contact === "lost" || this.#misses > 0;
+    const back = this.isOutOfReach;
     this.#contact = answer ? "answering" : "mute";
     this.#everAnswered ||= answer !== undefined;
     this.#misses = 0;

@@ -34,7 +34,7 @@ interface Outstanding {
   failures: number;
   /** Something has changed since the last send, so the resend need not wait for its back-off. */
   changed?: "spec" | "other" | "delivery";
-  /** Why the last send that failed did so. */
+  /** Why this send failed. */
   error?: string;
   warning: Warning | undefined;
   /** Gives up its place in the lane. */
@@ -276,7 +276,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
       since,
       sends: sends + 1,
       failures,
-      error: earlier?.error,
+
       warning,
       release,
       follower,
@@ -376,7 +376,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     const { runtime, lane, checkIns } = this.#around;
     const { clock, tuning, random } = runtime;
     const waited = this.#outstanding;
-    this.#madeTroubles?.end("ReceiptNotStored");
+    this.#madeTroubles?.end("ReceiptNotStored", "NotAnswered");
     if (overwrote) this.#troubles.overwrote(overwrote, clock.now());
     // A function of the first release shows no warning.
     if (waited?.warning && waited.id === hint && !warning) this.#alert(waited.warning, () => true, true);
@@ -427,12 +427,21 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     // The lane may start another hint at once, which must not happen in the middle of this one's change of state.
     queueMicrotask(hint.release);
     if (read) return;
-    if (around.runtime.clock.now() - hint.since >= UNANSWERED_MS) {
-      const message = `The controller ${around.controller.name} does not answer: ${hint.error ?? "its function leaves no receipt"}`;
-      this.#alert({ reason: "NotAnswered", message }, () => this.unansweredSince === hint.since);
-    }
+    this.#reportUnanswered(hint);
     around.lane.stall(this);
     around.checkIns.suspect();
+  }
+
+  #reportUnanswered({ since, sends, error, changed }: Outstanding): void {
+    const { runtime, controller, checkIns } = this.#around;
+    const now = runtime.clock.now();
+    if (now - since < UNANSWERED_MS) return;
+    const message = `The controller ${controller.name} does not answer: ${error ?? "the forwarder sees no new receipt"}`;
+    this.#alert({ reason: "NotAnswered", message }, () => this.unansweredSince === since);
+    // Passes may be running all the same, as when the watch hangs. Each would take the warning away unless it is told.
+    const outage = error !== undefined || checkIns.isOutOfReach || changed === "delivery";
+    if (!outage && sends > 1) this.#troubles.raise("NotAnswered", message, now);
+    else this.#troubles.end("NotAnswered");
   }
 
   #nextTime(now: number): number {

@@ -48,7 +48,7 @@ export interface Surroundings {
   readonly active: boolean;
   readonly lane: Pick<Lane, "enter" | "leave" | "isWaiting" | "stall" | "unstall" | "worked" | "delivery">;
   readonly alarms: Pick<Alarms, "move">;
-  readonly checkIns: Pick<CheckIns, "expected" | "accepts" | "ask" | "isAwaiting" | "suspect">;
+  readonly checkIns: Pick<CheckIns, "expected" | "accepts" | "ask" | "isAwaiting" | "suspect" | "isOutOfReach">;
   inputOf(primary: Identity, input: InputName, version: Version): string | null | undefined;
   /** The lists that hold a primary's children. */
   childListsOf(primary: Identity): InputName[];

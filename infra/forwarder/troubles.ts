@@ -5,7 +5,15 @@ import { keeperOf, managerOf } from "../../shared/protocol/identity.js";
 import { brief, RETELL_MS, type Warning } from "../../shared/protocol/warning.js";
 
 /** A primary shows one warning. The first of these says most about the cause. */
-const REASONS = ["NotWatched", "ReceiptNotStored", "Fighting", "OutdatedInstall", "Repeating", "Throttled"] as const;
+const REASONS = [
+  "NotWatched",
+  "ReceiptNotStored",
+  "NotAnswered",
+  "Fighting",
+  "OutdatedInstall",
+  "Repeating",
+  "Throttled",
+] as const;
 export type Reason = (typeof REASONS)[number];
 
 /** A warning that ends by itself does so after at least this long without its cause. */

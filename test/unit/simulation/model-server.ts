@@ -27,6 +27,11 @@ function merged(target, patch) {
 const fieldsOf = (map = {}) => Object.fromEntries(Object.keys(map).map((key) => [`f:${key}`, {}]));
 const without = (map = {}, drop) => Object.fromEntries(Object.entries(map).filter(([key]) => !drop(key)));
 
+const losing = (entry, isLost) => ({
+  ...entry,
+  fieldsV1: { ...entry.fieldsV1, "f:data": without(entry.fieldsV1["f:data"], isLost) },
+});
+
 /** Managers are recorded only for ConfigMaps. An apply removes the data that only its manager held, and no longer names. */
 function applied(live, body, manager) {
   const metadata = { ...live?.metadata, ...body.metadata };
@@ -38,19 +43,23 @@ function applied(live, body, manager) {
   };
   const others = metadata.managedFields?.filter((entry) => entry.manager !== manager) ?? [];
   const isDropped = (key) => `f:${key}` in held && !others.some((entry) => entry.fieldsV1["f:data"]?.[`f:${key}`]);
-  metadata.managedFields = [{ manager, operation: "Apply", fieldsV1 }, ...others];
+  const isTaken = (field) => field in fieldsV1["f:data"] && body.data[field.slice(2)] !== live.data[field.slice(2)];
+  metadata.managedFields = [
+    { manager, operation: "Apply", fieldsV1 },
+    ...others.map((entry) => losing(entry, isTaken)),
+  ];
   return { ...live, ...body, metadata, data: { ...without(live?.data, isDropped), ...body.data } };
 }
 
 /** Whoever changes a value takes it from its manager. */
-function patched(live, patch) {
+function patched(live, patch, manager) {
   const next = merged(live, patch);
   if (!patch.data || !live.metadata.managedFields) return next;
   const changed = (field) => next.data[field.slice(2)] !== live.data[field.slice(2)];
-  const managedFields = live.metadata.managedFields.map((entry) => ({
-    ...entry,
-    fieldsV1: { ...entry.fieldsV1, "f:data": without(entry.fieldsV1["f:data"], changed) },
-  }));
+  const managedFields = live.metadata.managedFields.flatMap((entry) =>
+    entry.manager === manager ? [] : losing(entry, changed),
+  );
+  if (manager) managedFields.push({ manager, operation: "Update", fieldsV1: { "f:data": fieldsOf(patch.data) } });
   return merged(next, { metadata: { managedFields } });
 }
 
@@ -151,7 +160,12 @@ export function modelServer(clock) {
       const next = jsonPatched(live, body);
       return next ? store(plural, next) : refuse(422, "Invalid", name);
     }
-    const next = admit(plural, rest, live, patched(live, rest.subresource ? { status: body.status } : body));
+    const next = admit(
+      plural,
+      rest,
+      live,
+      patched(live, rest.subresource ? { status: body.status } : body, rest.manager),
+    );
     return next ? store(plural, next) : refuse(403, "Forbidden", name);
   }
 

@@ -161,12 +161,18 @@ const REPEATING = { passes: 8, ms: 60_000 };
 /** No primary shows Ready, with no warning, while its passes repeat. */
 export function honestReadiness({ server, clock }, { broken, reached }) {
   const streaks = new Map();
+  let lasting = false;
   return {
-    /** Someone has acted, or a fault may have, so more passes are in order. */
-    reset: () => streaks.clear(),
-    passEnded({ controller, name, uid }) {
-      const { passes = 0, since = clock.now() } = streaks.get(uid) ?? {};
-      streaks.set(uid, { passes: passes + 1, since });
+    /** Someone has acted, or a fault may have, so more passes are in order. A trouble that `lasts` keeps its warning. */
+    reset(lasts = false) {
+      streaks.clear();
+      lasting = lasts;
+    },
+    passEnded({ controller, name, uid, warning }) {
+      const { passes = 0, since = clock.now(), warned } = streaks.get(uid) ?? {};
+      // What an earlier fault left behind has passed, and the forwarder has seen the receipt agree.
+      if (warned && !warning && !lasting) return streaks.delete(uid);
+      streaks.set(uid, { passes: passes + 1, since, warned: warning !== undefined });
       if (passes < REPEATING.passes || clock.now() - since < REPEATING.ms) return;
       const primary = server.find(`${controller}s`, name);
       const conditionOf = (type) => primary?.status?.conditions?.find((each) => each.type === type);

@@ -176,7 +176,7 @@ export async function simulate(script, reached = () => {}) {
       perform.write({ kind: "Widget", name, spec: { ...spec, value: "1", names: ["x"], delayMs: 0 } });
       await perform.calm();
       chaos.on = false;
-      honesty.reset();
+      honesty.reset(true);
       const { everyMs, forMs, act } = TROUBLES[trouble];
       for (let ms = 0; ms < forMs; ms += everyMs) {
         act({ ...perform, moveStatus: user.moveStatus }, name, deployed.versions[0].number);

@@ -7,7 +7,7 @@ const KINDS = { Widget, Gadget };
 
 /** What can keep a primary's passes from ever ending. `act` is done every `everyMs`. */
 export const TROUBLES = {
-  fight: { everyMs: 20_000, forMs: 240_000, act: (perform, name) => perform.editChild({ name }) },
+  fight: { everyMs: 20_000, forMs: 240_000, act: (perform, name) => perform.fightOverChild({ name }) },
   noise: { everyMs: 700, forMs: 80_000, act: (perform, name) => perform.moveStatus({ name: `${name}-x` }) },
   noHome: {
     everyMs: 600_000,
@@ -55,6 +55,10 @@ export function userOf({ server, random }, outside, now) {
     deleteChild: ({ name, child = "x" }) => call("delete", ConfigMap, `${name}-${child}`),
     editChild: ({ name, child = "x" }) =>
       call("patch", ConfigMap, `${name}-${child}`, { data: { value: "tampered", note: `${random()}` } }),
+    fightOverChild({ name }) {
+      const body = { data: { value: "mine" } };
+      server.call({ verb: "patch", resource: ConfigMap.resource, name: `${name}-x`, manager: "rival", body });
+    },
     /** As a late pass over an older spec would leave it. */
     strayChild({ name }) {
       const uid = server.find("widgets", name)?.metadata.uid;
