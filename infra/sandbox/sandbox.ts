@@ -16,6 +16,8 @@ import { waitUntil } from "./waiting.js";
 export interface SandboxOptions {
   /** By default `node-a`, `node-b` and `node-c`, in `zone-a`, `zone-b` and `zone-c`. */
   nodes?: SimulatedNode[];
+  /** A release such as `1.29.4`. By default it is the one in `ROUSE_K8S_VERSION`, or else 1.34.3. */
+  kubernetesVersion?: string;
   /** Told of each step of the start, and later of a server that dies. */
   onProgress?(line: string): void;
 }
@@ -48,8 +50,8 @@ const DEFAULT_NODES = ["a", "b", "c"].map((letter) => ({ name: `node-${letter}`,
  * blocks, as in `execSync`. Nothing outlives this process, however it ends.
  */
 export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
-  const { nodes = DEFAULT_NODES, onProgress = () => {} } = options;
-  const binaries = await findBinaries({ onProgress });
+  const { nodes = DEFAULT_NODES, kubernetesVersion, onProgress = () => {} } = options;
+  const binaries = await findBinaries({ kubernetesVersion, onProgress });
   return retryingPortRaces(async () => {
     const cleanups: Cleanup[] = [];
     let stopped: Promise<void> | undefined;

@@ -57,6 +57,14 @@ describe("findBinaries", () => {
     );
   });
 
+  it("installs the release in ROUSE_K8S_VERSION although PATH has another, and refuses half a number", async () => {
+    const options = await releaseSites();
+    for (const name of SERVERS) program(join(env.PATH, name));
+    const asking = (version: string) => findBinaries({ ...options, env: { ...env, ROUSE_K8S_VERSION: version } });
+    expect((await asking("v1.29.4"))["kube-apiserver"]).toContain("releases-1.29.4-");
+    await expect(asking("1.29")).rejects.toThrow('such as 1.29.4, not "1.29"');
+  });
+
   it("downloads the releases on Linux when there is no conda client", async () => {
     const binaries = await findBinaries(await releaseSites());
     expect(readFileSync(binaries["kube-scheduler"], "utf8")).toBe("kube-scheduler");

@@ -8,11 +8,12 @@ const SERVERS = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-sche
 export type Server = (typeof SERVERS)[number];
 export type Binaries = Record<Server, string> & { kubectl: string | undefined };
 
-const PACKAGES = [`kubernetes-server=${KUBERNETES_VERSION}`, `kubernetes-client=${KUBERNETES_VERSION}`, "etcd=3.4.16"];
 const RELEASE_ARCH: Partial<Record<string, string>> = { x64: "amd64", arm64: "arm64" };
 const DO_IT_YOURSELF = `put ${SERVERS.join(", ")} in one directory and set ROUSE_K8S_BIN to it`;
 
 export interface BinaryOptions extends ToolOptions {
+  /** A release of Kubernetes, such as `1.29.4`. It wins over the environment. */
+  kubernetesVersion?: string;
   platform?: NodeJS.Platform;
   arch?: string;
   sites?: ReleaseSites;
@@ -21,12 +22,21 @@ export interface BinaryOptions extends ToolOptions {
 /** Finds the control plane's programs, and installs them into the cache if the machine has none. */
 export async function findBinaries(options: BinaryOptions = {}): Promise<Binaries> {
   const { env = process.env } = options;
-  if (env.ROUSE_K8S_BIN) return binariesIn(env.ROUSE_K8S_BIN, env, `ROUSE_K8S_BIN (${env.ROUSE_K8S_BIN})`);
-  if (env.PATH && missingFrom(env.PATH).length === 0) return binariesIn(env.PATH, env);
-  return binariesIn(await install(options), env);
+  if (env.ROUSE_K8S_BIN && !options.kubernetesVersion) {
+    return binariesIn(env.ROUSE_K8S_BIN, env, `ROUSE_K8S_BIN (${env.ROUSE_K8S_BIN})`);
+  }
+  const asked = options.kubernetesVersion || env.ROUSE_K8S_VERSION;
+  if (!asked && env.PATH && missingFrom(env.PATH).length === 0) return binariesIn(env.PATH, env);
+  return binariesIn(await install(asked ? releaseNumber(asked) : KUBERNETES_VERSION, options), env);
 }
 
-async function install(options: BinaryOptions): Promise<string> {
+function releaseNumber(asked: string): string {
+  const version = /^v?(1\.\d+\.\d+)$/.exec(asked.trim())?.[1];
+  if (version) return version;
+  throw new Error(`The sandbox's Kubernetes version must be a whole release number, such as 1.29.4, not "${asked}".`);
+}
+
+async function install(version: string, options: BinaryOptions): Promise<string> {
   const { env = process.env, platform = process.platform, arch = process.arch, sites = OFFICIAL_SITES } = options;
   if (platform === "win32") throw new Error("kube-apiserver does not run on Windows. Run the sandbox inside WSL.");
 
@@ -34,14 +44,15 @@ async function install(options: BinaryOptions): Promise<string> {
     const reason = cause instanceof Error ? cause.message : String(cause);
     throw new Error(`Installing Kubernetes failed. ${reason}\nTry again, or ${DO_IT_YOURSELF}.`, { cause });
   };
-  if (findCondaClient(env) || existsSync(condaBinDir("kubernetes", PACKAGES, env))) {
-    return condaEnvironment("kubernetes", PACKAGES, options).catch(explain);
+  const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`, "etcd=3.4.16"];
+  if (findCondaClient(env) || existsSync(condaBinDir("kubernetes", packages, env))) {
+    return condaEnvironment("kubernetes", packages, options).catch(explain);
   }
   const releaseArch = RELEASE_ARCH[arch];
-  if (platform === "linux" && releaseArch) return downloadReleases(releaseArch, sites, options).catch(explain);
+  if (platform === "linux" && releaseArch) return downloadReleases(version, releaseArch, sites, options).catch(explain);
 
   throw new Error(
-    `The sandbox needs Kubernetes ${KUBERNETES_VERSION} and etcd. Install micromamba (on macOS: brew install ` +
+    `The sandbox needs Kubernetes ${version} and etcd. Install micromamba (on macOS: brew install ` +
       `micromamba) and run this again, or ${DO_IT_YOURSELF}.`,
   );
 }

@@ -6,6 +6,7 @@ import { pipeline } from "node:stream/promises";
 import { cached, type ToolOptions } from "./cache.js";
 import { runProgram } from "./programs.js";
 
+/** The release that the sandbox runs unless it is asked for another. */
 export const KUBERNETES_VERSION = "1.34.3";
 const ETCD_VERSION = "3.6.4";
 
@@ -21,14 +22,15 @@ export const OFFICIAL_SITES: ReleaseSites = {
 
 /** Downloads the Linux releases into the cache, checks them against their published SHA-256, and returns where. */
 export function downloadReleases(
+  version: string,
   arch: string,
   sites: ReleaseSites,
   { env = process.env, onProgress }: ToolOptions,
 ): Promise<string> {
-  return cached(`releases-${KUBERNETES_VERSION}-${ETCD_VERSION}-${arch}`, env, async (dir) => {
+  return cached(`releases-${version}-${ETCD_VERSION}-${arch}`, env, async (dir) => {
     for (const name of ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"]) {
-      onProgress?.(`Downloading ${name} ${KUBERNETES_VERSION} (first run only)`);
-      const url = `${sites.kubernetes}/v${KUBERNETES_VERSION}/bin/linux/${arch}/${name}`;
+      onProgress?.(`Downloading ${name} ${version} (first run only)`);
+      const url = `${sites.kubernetes}/v${version}/bin/linux/${arch}/${name}`;
       const checksum = await (await get(`${url}.sha256`)).text();
       await download(url, checksum, join(dir, name));
     }
