@@ -19,6 +19,7 @@ export interface Permission {
 
 async function ask(connection: Connection, call: Call): Promise<Reply> {
   const reply = await connection.call(call, AbortSignal.timeout(TIMEOUT_MS));
+  if (reply.code === 0 && causeOf(reply).startsWith("no credentials")) throw new Error(causeOf(reply));
   if (reply.code === 0)
     throw new Error(`${causeOf(reply)}; check that the cluster is up, or choose another with --context`);
   if (reply.code === 401)

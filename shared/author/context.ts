@@ -140,7 +140,7 @@ export interface Context<
   /** Reads without subscribing, for what cannot or should not be watched. Pair it with `wakeAt`. */
   peek<K extends Declared>(kind: K, name: string, options?: InNamespace): Promise<Live<K> | undefined>;
   peek<K extends Declared>(kind: K, options?: PeekOptions): Promise<Live<K>[]>;
-  /** HTTP to a Service in `services`, through the API server's proxy. Throws only when no answer comes. */
+  /** HTTP to a Service in `services`, directly or through the API server's proxy. Throws only when no answer comes. */
   service(name: string, request: ServiceRequest): Promise<ServiceResponse>;
 
   /** Asks for a pass at this time, even if nothing changes. The earliest request wins. */

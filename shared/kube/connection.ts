@@ -1,35 +1,27 @@
 import http from "node:http";
 import https from "node:https";
-import { createSecureContext } from "node:tls";
 import { systemClock } from "../runtime/clock.js";
-import { readBody, sendRequest, withRetries } from "../runtime/http.js";
+import { CONNECT_ATTEMPT_MS, readBody, sendRequest, withRetries } from "../runtime/http.js";
 import { checkJsonBounds } from "../runtime/json-bounds.js";
 import { parseJsonObject } from "../runtime/json.js";
 import { LargeBodies } from "../runtime/large-bodies.js";
 import { lineSplitter } from "../runtime/lines.js";
 import { messageOf } from "../runtime/text.js";
+import { sharedCredentials, type Credentials, type CredentialSource } from "./credentials.js";
 import { withDiscovery } from "./discovery.js";
 import { noAnswer, tooLarge } from "./errors.js";
 import { requestFor, watchRequestFor, type HttpRequest } from "./request.js";
-import type { Connection, Reply, WatchEvent } from "./transport.js";
+import type { DialService } from "./service-dialer.js";
+import type { Connection, Reply, ServiceCall, WatchEvent } from "./transport.js";
 
-export interface Credentials {
-  /** The value of the Authorization header. */
-  authorization?: string;
-  /** The kubeconfig's `as` user. */
-  impersonate?: string;
-  tls?: Pick<https.AgentOptions, "ca" | "cert" | "key" | "rejectUnauthorized" | "servername" | "secureContext">;
-  /** An agent that goes through a proxy. */
-  agent?: http.Agent;
-}
+export type { Credentials };
 
-export interface Access {
+export interface Access extends CredentialSource {
   server: string;
-  /** Called about once a minute, and with `refused` true after a 401. */
-  credentials(refused: boolean): Promise<Credentials>;
+  /** For a process that is inside the cluster. */
+  dialService?: DialService;
 }
 
-const CREDENTIALS_LIFE_MS = 60_000;
 const CALL_SILENCE_MS = 60_000;
 const MAX_THROTTLED_TRIES = 6;
 const MAX_RETRY_AFTER_S = 30;
@@ -64,13 +56,17 @@ function retryAfterMs({ statusCode = 0, headers }: http.IncomingMessage): number
   return Math.min(seconds, MAX_RETRY_AFTER_S) * 1000;
 }
 
-/** Node would otherwise parse the certificates anew, and keep a copy, for each connection. */
-function withSharedContext(credentials: Credentials): Credentials {
-  const { tls } = credentials;
-  if (!tls) return credentials;
-  const secureContext = createSecureContext({ ca: tls.ca, cert: tls.cert, key: tls.key });
-  return { ...credentials, tls: { ...tls, secureContext } };
+/** A failure whose cause is known, and which ends a call with this reply. */
+class Explained extends Error {
+  constructor(readonly reply: Reply) {
+    super();
+  }
 }
+
+const silentProxy = (ms: number): Reply =>
+  noAnswer(
+    `no reply through the API server's proxy in ${ms / 1000} s; the Service is slow, or a firewall keeps the control plane from its pods' port`,
+  );
 
 /** Plain JSON over one keep-alive agent. Honours `Retry-After`, and renews credentials once after a 401. */
 export function connect(access: Access): Connection {
@@ -78,25 +74,28 @@ export function connect(access: Access): Connection {
   const protocol = url.protocol === "http:" ? http : https;
   const hostname = url.hostname.replace(/^\[|\]$/g, "");
   const prefix = url.pathname.replace(/\/+$/, "");
-  const agent = new protocol.Agent({ keepAlive: true, keepAliveMsecs: 15_000, scheduling: "lifo" });
+  const agent = new protocol.Agent({
+    keepAlive: true,
+    keepAliveMsecs: 15_000,
+    scheduling: "lifo",
+    autoSelectFamilyAttemptTimeout: CONNECT_ATTEMPT_MS,
+  });
   const largeBodies = new LargeBodies();
-  let cached: { credentials: Promise<Credentials>; expires: number } | undefined;
+  const current = sharedCredentials(access);
+  let proxy: http.Agent | undefined;
+  let responses = 0;
 
-  function credentials(refused: boolean): Promise<Credentials> {
-    if (refused || !cached || cached.expires <= Date.now()) {
-      cached = {
-        credentials: access.credentials(refused).then(withSharedContext),
-        expires: Date.now() + CREDENTIALS_LIFE_MS,
-      };
-      cached.credentials.catch(() => (cached = undefined));
-    }
-    return cached.credentials;
+  async function credentials(signal: AbortSignal | undefined, refused?: Credentials): Promise<Credentials> {
+    const using = await current(signal, refused).catch((error: unknown) => {
+      throw new Explained(noAnswer(`no credentials for ${url.origin}: ${messageOf(error)}`));
+    });
+    proxy = using.agent;
+    return using;
   }
 
   function send(request: HttpRequest, using: Credentials, options: SendOptions): Promise<http.IncomingMessage> {
-    const headers: Record<string, string> = { ...request.headers, "user-agent": "rouse" };
+    const headers: http.OutgoingHttpHeaders = { ...request.headers, ...using.impersonate, "user-agent": "rouse" };
     if (using.authorization) headers.authorization = using.authorization;
-    if (using.impersonate) headers["impersonate-user"] = using.impersonate;
     if (request.body !== undefined) headers["content-length"] = String(Buffer.byteLength(request.body));
     const start = (): http.ClientRequest => {
       const outgoing = protocol.request({
@@ -110,23 +109,33 @@ export function connect(access: Access): Connection {
         signal: options.signal,
         timeout: options.silenceMs,
       });
-      return outgoing.on("timeout", () => outgoing.destroy(new Error("the API server went silent")));
+      return outgoing.on("timeout", () =>
+        outgoing.destroy(options.ifSilent ? new Explained(options.ifSilent) : new Error("the API server went silent")),
+      );
     };
-    return sendRequest(start, request.body, options);
+    // With a body that is text, Node would encode the headers as UTF-8 a second time.
+    return sendRequest(start, using.impersonate && request.body ? Buffer.from(request.body) : request.body, options);
   }
 
   async function open(request: HttpRequest, options: SendOptions): Promise<http.IncomingMessage> {
     let renewed = false;
-    let using = await credentials(false);
+    let throttled = false;
+    let using = await credentials(options.signal);
     return withRetries({
       clock: systemClock,
       signal: options.signal,
-      send: () => send(request, using, options),
+      send() {
+        if (!(throttled && options.signal?.aborted)) return send(request, using, options);
+        const message = `${url.origin} is overloaded, and answered HTTP 429 until the time was up`;
+        throw new Explained({ code: 429, body: { reason: "TooManyRequests", message } });
+      },
       async retryIn(response, tries) {
+        responses++;
+        throttled = response.statusCode === 429;
         if (response.statusCode === 401 && !renewed) {
           response.resume();
           renewed = true;
-          using = await credentials(true);
+          using = await credentials(options.signal, using);
           return 0;
         }
         const mayRepeat = options.repeatable || response.statusCode === 429;
@@ -138,10 +147,27 @@ export function connect(access: Access): Connection {
   }
 
   const failure = (error: unknown, signal?: AbortSignal): Reply =>
-    noAnswer(`no answer from ${url.origin}: ${messageOf(signal?.aborted ? signal.reason : error)}`);
+    error instanceof Explained
+      ? error.reply
+      : noAnswer(`no answer from ${url.origin}: ${messageOf(signal?.aborted ? signal.reason : error)}`);
 
-  return {
+  async function openService(
+    call: ServiceCall,
+    request: HttpRequest,
+    options: SendOptions,
+  ): Promise<http.IncomingMessage> {
+    const { signal, silenceMs } = options;
+    const direct = await access
+      .dialService?.({ ...call, timeoutMs: silenceMs }, connection, signal)
+      .catch((error: unknown) => {
+        throw new Explained(noAnswer(signal?.aborted ? signal.reason : error));
+      });
+    return direct ?? open(request, { ...options, ifSilent: silentProxy(silenceMs) });
+  }
+
+  const connection: Connection = {
     server: access.server,
+    responses: () => responses,
     async call(call, signal) {
       let request: HttpRequest;
       try {
@@ -163,7 +189,7 @@ export function connect(access: Access): Connection {
           );
         };
         if (call.verb !== "service") return await withDiscovery(call, request, ask);
-        const response = await open(request, options);
+        const response = await openService(call, request, options);
         return { code: response.statusCode ?? 0, body: (await readBody(response, MAX_SERVICE_BODY_BYTES)).toString() };
       } catch (error) {
         return error instanceof RangeError ? tooLarge(error.message) : failure(error, signal);
@@ -180,8 +206,12 @@ export function connect(access: Access): Connection {
         return failure(error, signal);
       }
     },
-    close: () => agent.destroy(),
+    close() {
+      agent.destroy();
+      proxy?.destroy();
+    },
   };
+  return connection;
 }
 
 interface SendOptions {
@@ -189,4 +219,6 @@ interface SendOptions {
   /** Safe to send twice. Every write that Rouse makes to the API server is guarded or idempotent. */
   repeatable: boolean;
   silenceMs: number;
+  /** The reply to give after that much silence, if the API server is not the one to blame. */
+  ifSilent?: Reply;
 }

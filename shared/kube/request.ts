@@ -46,6 +46,11 @@ function selectionRequest(selection: Selection, metadataKind: string, query: Que
   };
 }
 
+/** The path and query as the Service receives them. */
+export function servicePath({ path, query = {} }: ServiceCall): string {
+  return withQuery(path.split("/").map(encodeURIComponent).join("/"), query);
+}
+
 function serviceRequest(call: ServiceCall): HttpRequest {
   const parts = call.path.split("/");
   if (parts[0] !== "" || parts.some((part) => part === "." || part === "..")) {
@@ -57,7 +62,7 @@ function serviceRequest(call: ServiceCall): HttpRequest {
   const service = [call.scheme ?? "http", call.name, String(call.port)].map(segment).join(":");
   return {
     method: call.method,
-    path: withQuery(`${services}/${service}/proxy${parts.map(encodeURIComponent).join("/")}`, call.query ?? {}),
+    path: `${services}/${service}/proxy${servicePath(call)}`,
     headers: { ...call.headers },
     body: call.body,
   };

@@ -32,7 +32,7 @@ export interface Selection {
   metadataOnly?: boolean;
 }
 
-/** HTTP to a Service, through the API server's proxy. */
+/** HTTP to a Service: at its cluster IP from a pod, and otherwise through the API server's proxy. */
 export interface ServiceCall {
   verb: "service";
   namespace: string;
@@ -91,6 +91,8 @@ export interface WatchEvent {
 /** A direct connection to an API server. */
 export interface Connection extends Transport {
   readonly server: string;
+  /** How many responses have begun to arrive, among them each 429 that a call is still waiting out. */
+  responses?(): number;
   /** Streams events until the server or `signal` ends the watch. Code 200 means that it ended cleanly. */
   watch(request: WatchRequest, onEvent: (event: WatchEvent) => void, signal: AbortSignal): Promise<Reply>;
   close(): void;

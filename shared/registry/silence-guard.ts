@@ -31,11 +31,13 @@ export function guardSilence(connection: Connection, clock: Clock): Transport {
     if (probing) return;
     const needless = (probing = new AbortController());
     const limit = deadline(clock, PROBE_MS, "no answer", needless.signal);
+    const responses = connection.responses?.();
     await connection.call(PROBE, limit.signal);
     limit.release();
     if (needless.signal.aborted) return;
     probing = undefined;
-    if (!limit.signal.aborted) return;
+    // A server that throttles keeps the probe waiting too, but each 429 is an answer.
+    if (!limit.signal.aborted || connection.responses?.() !== responses) return;
     shunnedUntil = clock.now() + SHUN_MS;
     for (const end of waiting) end();
   }

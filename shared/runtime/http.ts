@@ -3,6 +3,12 @@ import type { ClientRequest, IncomingMessage } from "node:http";
 import { pause, type Clock } from "./clock.js";
 
 /**
+ * How long a connection to one of a host's addresses may take. Node abandons it after 250 ms and tries the next address,
+ * so a slow link with no IPv6 would never connect. This leaves room for a satellite link that loses the first packet.
+ */
+export const CONNECT_ATTEMPT_MS = 2500;
+
+/**
  * Sends `body` on the request that `open` makes, and resolves once the response's headers have arrived.
  *
  * A server may close a kept-alive connection just as it is reused. The request is then sent again on another

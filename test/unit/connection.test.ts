@@ -43,6 +43,21 @@ test("a server that keeps throttling is given up on", async () => {
   expect([(await connection.call(get)).code, requests.length]).toEqual([429, 6]);
 });
 
+test("a call whose time runs out while it waits to try again ends with the 429, not with silence", async () => {
+  const { connection } = await scripted([[429, { "retry-after": "30" }]]);
+  const reply = await connection.call(get, AbortSignal.timeout(2000));
+  expect(reply).toMatchObject({ code: 429, body: { message: expect.stringContaining("HTTP 429") } });
+});
+
+test("a Service that stays silent behind the proxy is not blamed on the API server", async () => {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  const connection = connect({ server: `http://127.0.0.1:${server.address().port}`, credentials: async () => ({}) });
+  const call = { verb: "service", namespace: "ns", name: "s", port: 80, method: "GET", path: "/", timeoutMs: 100 };
+  expect(await connection.call(call)).toEqual({ code: 0, body: { message: expect.stringMatching(/a firewall/) } });
+});
+
 test("a 401 renews the credentials once", async () => {
   const credentials = async (refused) => ({ authorization: refused ? "new" : "old" });
   const { connection, requests } = await scripted([[401], [401]], credentials);

@@ -1,11 +1,13 @@
 // These run the built command, because the build is what cuts client-node down to its config module.
+import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { connect, createServer as createTcpServer } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { startCli, tempFolder } from "../support/cli.js";
+import { eventually } from "../../infra/testing/eventually.js";
+import { CLI, runCli, startCli, tempFolder } from "../support/cli.js";
 
 async function portOf({ onTestFinished }, server) {
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -13,8 +15,8 @@ async function portOf({ onTestFinished }, server) {
   return server.address().port;
 }
 
-/** The headers of the first request that `rouse` sends with this user and these settings of the cluster. */
-async function firstRequest(context, user, clusterFor = async () => ({})) {
+/** A kubeconfig with this user and these settings of the cluster, and the server that it names. */
+async function setUp(context, user, clusterFor = async () => ({})) {
   const apiServer = createServer();
   const port = await portOf(context, apiServer);
   const cluster = { server: `http://127.0.0.1:${port}`, "insecure-skip-tls-verify": true, ...(await clusterFor(port)) };
@@ -26,6 +28,12 @@ async function firstRequest(context, user, clusterFor = async () => ({})) {
   };
   const path = join(tempFolder(context), "kubeconfig");
   writeFileSync(path, JSON.stringify(config));
+  return { path, apiServer };
+}
+
+/** The headers of the first request that `rouse` sends. */
+async function firstRequest(context, user, clusterFor) {
+  const { path, apiServer } = await setUp(context, user, clusterFor);
   startCli(context, ["status", "--kubeconfig", path]);
   const [request] = await once(apiServer, "request");
   return request.headers;
@@ -67,4 +75,55 @@ test.for([
     return { "proxy-url": `${scheme}://127.0.0.1:${await portOf(context, proxy)}` };
   });
   expect(tunnels).toBeGreaterThan(0);
+});
+
+const shellPlugin = (script, ...args) => ({
+  exec: { apiVersion: "client.authentication.k8s.io/v1beta1", command: "sh", args: ["-c", script, ...args] },
+});
+
+function isRunning(pid) {
+  try {
+    return process.kill(pid, 0);
+  } catch {
+    return false;
+  }
+}
+
+test("a plugin that fails is heard, and named with its exit code", async (context) => {
+  const { path } = await setUp(context, shellPlugin("echo Your session has expired >&2; exit 7"));
+  const { code, stderr } = await runCli(context, ["why", "a/b", "--kubeconfig", path]);
+  expect(code).toBe(1);
+  expect(stderr).toMatch(/^Your session has expired\nrouse: .*the credential plugin sh ended with exit code 7/);
+});
+
+test("a plugin that hangs is heard, and ended with the command when the time is up", async (context) => {
+  const pidFile = join(tempFolder(context), "pids");
+  // The plugin's own child outlives it, and keeps its output open.
+  const { path } = await setUp(
+    context,
+    shellPlugin('echo Open this page >&2; sleep 600 & echo $$ $! > "$0"; wait', pidFile),
+  );
+  const rouse = startCli(context, ["status", "--kubeconfig", path, "--request-timeout=3s"]);
+  const [plugin, child] = await eventually("the plugin to start", () =>
+    existsSync(pidFile) ? readFileSync(pidFile, "utf8").match(/\d+/g)?.map(Number) : undefined,
+  );
+  context.onTestFinished(() => process.kill(child));
+  const { stdout, stderr } = await rouse.exited;
+  expect(stderr).toContain("Open this page");
+  expect(stdout).toContain("the credential plugin sh did not finish in time");
+  await eventually("the plugin to end", () => !isRunning(plugin));
+});
+
+test.skipIf(process.platform !== "linux")("at a terminal, a plugin may ask a question", async (context) => {
+  const ask = `printf 'Code: ' >&2; read code; case $KUBERNETES_EXEC_INFO in *'"interactive":true'*) echo '{"status":{"token":"'$code'"}}'; esac`;
+  const { path, apiServer } = await setUp(context, shellPlugin(ask));
+  const command = `exec "${process.execPath}" "${CLI}" status --kubeconfig "${path}"`;
+  const terminal = spawn("script", ["--quiet", "--command", command, "/dev/null"]);
+  context.onTestFinished(() => terminal.kill());
+  let screen = "";
+  terminal.stdout.on("data", (text) => (screen += text));
+  await eventually("the question", () => screen.includes("Code: "));
+  terminal.stdin.write("1234\n");
+  const [request] = await once(apiServer, "request");
+  expect(request.headers.authorization).toBe("Bearer 1234");
 });

@@ -1,4 +1,7 @@
-import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
+import { connect } from "../../shared/kube/connection.js";
 import { noAnswer } from "../../shared/kube/errors.js";
 import { guardSilence, PROBE, PROBE_MS, SHUN_MS, SUSPECT_AFTER_MS } from "../../shared/registry/silence-guard.js";
 import { systemClock } from "../../shared/runtime/clock.js";
@@ -61,4 +64,20 @@ test("connections that lay idle through a long freeze are not used again", async
   await codeAfter(600_000);
   expect(seen.closed).toBe(0);
   expect([await codeAfter(1), seen.closed]).toEqual([200, 1]);
+});
+
+test("a server that answers 429 for longer than the probe lasts is not taken for silent", async () => {
+  vi.useRealTimers();
+  let calls = 0;
+  const server = createServer(({ url }, response) => {
+    const served = url.endsWith("/wanted") && ++calls > 3;
+    response.writeHead(served ? 200 : 429, { "retry-after": "2" }).end("{}");
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  const connection = connect({ server: `http://127.0.0.1:${server.address().port}`, credentials: async () => ({}) });
+  expect(await guardSilence(connection, systemClock).call({ ...PROBE, name: "wanted" })).toEqual({
+    code: 200,
+    body: {},
+  });
 });

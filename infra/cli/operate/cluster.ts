@@ -1,11 +1,12 @@
 import { connect } from "../../../shared/kube/connection.js";
-import { noAnswer } from "../../../shared/kube/errors.js";
+import { causeOf, noAnswer } from "../../../shared/kube/errors.js";
 import { kubeconfigAccess } from "../../../shared/kube/kubeconfig.js";
-import type { Connection, Reply } from "../../../shared/kube/transport.js";
+import type { Connection } from "../../../shared/kube/transport.js";
 import { deadline, systemClock } from "../../../shared/runtime/clock.js";
+import { logInAtTerminal } from "../connect.js";
 import { checkReachable } from "../preflight.js";
 import { clusterFlags } from "./advice.js";
-import type { OperateFlags } from "./flags.js";
+import { DEFAULT_REQUEST_MS, type OperateFlags } from "./flags.js";
 import { span } from "./output.js";
 
 export interface Cluster {
@@ -17,23 +18,22 @@ export interface Cluster {
   chosenBy: string[];
 }
 
-/** The limit also covers a credential plugin, which takes no signal. */
 function impatient(connection: Connection, ms: number): Connection {
   const reason = `no answer from ${connection.server} in ${span(ms)}`;
   return {
     ...connection,
-    call(call, signal) {
+    async call(call, signal) {
       const limit = deadline(systemClock, ms, reason, signal);
-      const expired = new Promise<Reply>((resolve) =>
-        limit.signal.addEventListener("abort", () => resolve(noAnswer(reason))),
-      );
-      return Promise.race([expired, connection.call(call, limit.signal)]).finally(limit.release);
+      const reply = await connection.call(call, limit.signal).finally(limit.release);
+      return reply.code === 0 && causeOf(reply).endsWith(reason) ? noAnswer(reason) : reply;
     },
   };
 }
 
-export async function openCluster(flags: OperateFlags): Promise<Cluster> {
+export async function openCluster(flags: OperateFlags & { allContexts?: boolean }): Promise<Cluster> {
   const access = await kubeconfigAccess(flags);
+  // A time that the user chose holds for the login too, and one cluster must not hold up a survey of all.
+  if (flags.requestTimeout === DEFAULT_REQUEST_MS && !flags.allContexts) await logInAtTerminal(access);
   const connection = impatient(connect(access), flags.requestTimeout);
   await checkReachable(connection);
   return {

@@ -20,6 +20,7 @@ export interface StaleFlags extends OperateFlags {
 /** The exit code of a command that worked and found something: 1 is an error, and 2 is wrong usage. */
 export const FOUND = 3;
 
+export const DEFAULT_REQUEST_MS = 10_000;
 const LONGEST_MS = 24 * 3_600_000;
 
 /** A Go duration, or seconds, as kubectl takes. In milliseconds. */
@@ -55,7 +56,9 @@ export function operating(command: Command, { examples, exitCodes, ...help }: He
   command
     .addOption(outputOption())
     .addOption(installNamespaceOption())
-    .addOption(new Option("--request-timeout <time>", "for each call").argParser(duration).default(10_000, "10s"));
+    .addOption(
+      new Option("--request-timeout <time>", "for each call").argParser(duration).default(DEFAULT_REQUEST_MS, "10s"),
+    );
   if (functions) command.option("--functions <names>", `default: ${functions}`, commaList).addOption(builtOption());
   return withHelp(withKubeconfig(command), examples, exitCodes);
 }
