@@ -27,6 +27,7 @@ import { addTypesCommand } from "./commands/types.js";
 import { addUninstallCommand } from "./commands/uninstall.js";
 import { addWhyCommand } from "./commands/why.js";
 import { addWorkerCommand } from "./commands/worker.js";
+import { setHostDefaults } from "./host-defaults.js";
 import { asKubectlReads, UsageError } from "./usage.js";
 
 const { version }: { version: string } = JSON.parse(readFileSync(join(packageRoot(), "package.json"), "utf8"));
@@ -65,6 +66,8 @@ for (const add of [
   addCostCommand,
 ])
   add(program);
+
+setHostDefaults();
 
 // The SDK's range is capped at releases that run on Node 20, and its notice would break the JSON log.
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";

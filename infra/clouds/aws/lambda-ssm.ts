@@ -9,6 +9,8 @@ import { parseJsonObject } from "../../../shared/runtime/json.js";
 
 const MAX_TRIES = 3;
 const TIMEOUT_MS = 2000;
+/** Node would abandon a connection after 250 ms. This leaves half of the time for the host's other addresses. */
+const SLOW_LINK = { autoSelectFamilyAttemptTimeout: TIMEOUT_MS / 2 };
 /** The longest reply is a page of ten parameters of 8 KB. */
 const MAX_REPLY_BYTES = 1024 * 1024;
 
@@ -29,7 +31,7 @@ export function lambdaCredentials(env: Settings): AwsCredentials {
 async function post(url: URL, headers: OutgoingHttpHeaders | undefined, body: string): Promise<Answer> {
   const { request } = await (url.protocol === "http:" ? import("node:http") : import("node:https"));
   const options = { method: "POST", headers, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) };
-  const response = await sendRequest(() => request(url, options), body, { repeatable: false });
+  const response = await sendRequest(() => request(url, { ...options, ...SLOW_LINK }), body, { repeatable: false });
   const text = (await readBody(response, MAX_REPLY_BYTES)).toString();
   return { code: response.statusCode ?? 0, reply: parseJsonObject(text) };
 }

@@ -1,5 +1,7 @@
+import { existsSync, readFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
+import { createSecureContext, type SecureContext } from "node:tls";
 import { backoff, type Clock } from "../../runtime/clock.js";
 import { readBody, sendRequest, withRetries } from "../../runtime/http.js";
 import { parseJsonObject } from "../../runtime/json.js";
@@ -48,11 +50,22 @@ function explanationIn(body: Buffer): string {
   return typeof said === "string" ? `: ${said.slice(0, 300)}` : "";
 }
 
+/** The authority in NODE_EXTRA_CA_CERTS may be an intermediate, which OpenSSL alone would not trust. */
+function extraTrust(): { secureContext?: SecureContext } {
+  const path = process.env.NODE_EXTRA_CA_CERTS;
+  if (!path || !existsSync(path)) return {};
+  const secureContext = createSecureContext({ allowPartialTrustChain: true });
+  // That option makes Node 20 forget the file, and the option `ca` would replace the usual authorities.
+  secureContext.context.addCACert(readFileSync(path));
+  return { secureContext };
+}
+
 /** Node 24.5 and later take HTTPS_PROXY and NO_PROXY from `proxyEnv`. Its errors quote the proxy's password. */
 function agentFor(url: URL, { Agent }: typeof http | typeof https): http.Agent {
   const proxy = LOOPBACK.test(url.hostname) ? {} : { proxyEnv: process.env };
+  const trust = extraTrust();
   try {
-    return new Agent({ keepAlive: true, timeout: IDLE_MS, ...proxy });
+    return new Agent({ keepAlive: true, timeout: IDLE_MS, ...trust, ...proxy });
   } catch {
     throw new Error("HTTPS_PROXY or HTTP_PROXY is not a URL such as http://proxy:3128");
   }
