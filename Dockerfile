@@ -20,6 +20,7 @@ RUN ROUSE="$(node -p 'path.dirname(require.resolve("rouse/package.json"))')" \
 FROM node:24-slim
 COPY --from=build /project/.rouse/image /app
 ENV ROUSE_BUILT=/app/functions
+# The pod names no user, and the kubelet can tell that this one is not root only if it is a number.
 USER 65532:65532
 WORKDIR /app
 ENTRYPOINT ["node", "/app/cli.js"]

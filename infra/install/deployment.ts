@@ -5,7 +5,6 @@ import { descriptionKey, recordData } from "./record.js";
 import type { Install, Manifest, Values } from "./shape.js";
 
 const PORT = 8080;
-const USER = 65532;
 const DESCRIPTIONS = "/etc/rouse/descriptions";
 const RELAY_KEY = "/etc/rouse/relay";
 const AUTHORITIES = "/etc/rouse/ca";
@@ -97,12 +96,8 @@ export function deploymentFor(install: Install, values: Values, labels: Record<s
     serviceAccountName: INSTALL.forwarderAccount,
     // A Service's name must not become a setting.
     enableServiceLinks: false,
-    securityContext: {
-      runAsNonRoot: true,
-      runAsUser: USER,
-      runAsGroup: USER,
-      seccompProfile: { type: "RuntimeDefault" },
-    },
+    // No user is named: OpenShift admits only one from the namespace's own range. Elsewhere the image's user applies.
+    securityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
     imagePullSecrets: values.imagePullSecrets,
     nodeSelector: values.nodeSelector,
     tolerations: values.tolerations,

@@ -1,7 +1,15 @@
 import { NEVER_PRUNE, ownCrds } from "./crds.js";
 import { deploymentFor } from "./deployment.js";
 import { INSTALL, type DeliveryName } from "./names.js";
-import { alertGrants, electionGrant, grantsFor, rbacManifests, recordsGrant, type Identity } from "./rbac.js";
+import {
+  alertGrants,
+  electionGrant,
+  grantsFor,
+  rbacManifests,
+  recordsGrant,
+  withServiceLookups,
+  type Identity,
+} from "./rbac.js";
 import { recordData } from "./record.js";
 import type { Install, Manifest, Values } from "./shape.js";
 
@@ -32,9 +40,10 @@ function rbacFor({ namespace, delivery, descriptions, served, ...install }: Inst
     ...outsiders("User", install.functionUsers),
     ...outsiders("Group", install.functionGroups),
   ];
+  const functions = delivery === "sqs" ? descriptions : withServiceLookups(descriptions);
   // Named after the namespace, so that two installs do not share a ClusterRole.
   const role = (identity: Identity, subjects: object[]): Manifest[] => [
-    ...rbacManifests(`${namespace}:rouse-${identity}`, grantsFor(descriptions, [identity], served), subjects),
+    ...rbacManifests(`${namespace}:rouse-${identity}`, grantsFor(functions, [identity], served), subjects),
     ...rbacManifests(`${namespace}:rouse-${identity}-records`, [recordsGrant(identity, namespace)], subjects),
   ];
   return [

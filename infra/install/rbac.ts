@@ -99,7 +99,20 @@ export function grantsFor(
   }));
 }
 
-/** What an identity needs for Receipt and CheckIn objects, and for notices. Rouse works without it, as under an older install. */
+/**
+ * The same functions, with `get` on the Services that they call. A pod reads a Service to dial it at its cluster IP.
+ * Rouse works without this, as under an older install: the call then goes through the API server's proxy.
+ */
+export function withServiceLookups(descriptions: readonly FunctionDescription[]): FunctionDescription[] {
+  const withGet = (source: Source): Source =>
+    source.verbs.includes("service") ? { ...source, verbs: [...source.verbs, "get"] } : source;
+  return descriptions.map((description) => ({
+    ...description,
+    controllers: description.controllers.map((each) => ({ ...each, sources: each.sources.map(withGet) })),
+  }));
+}
+
+/** What an identity needs for Receipt and CheckIn objects and notices. An older install works without it. */
 export function recordsGrant(identity: Identity, namespace: string): Grant {
   const rule = ({ group, plural }: Resource, ...verbs: string[]): PolicyRule => ({
     apiGroups: [group],

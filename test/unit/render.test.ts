@@ -1,10 +1,12 @@
+import { readFileSync } from "node:fs";
+import { Service } from "rouse";
 import { expect, test } from "vitest";
 import { defaultValues, installManifests } from "../../infra/install/install.js";
 import { hostFunction } from "../../shared/pass/hosted.js";
-import { mirror } from "../cluster/core/widget.js";
+import { mirror, widgetController } from "../cluster/core/widget.js";
 
-function rendered({ epoch = "one", ...changes } = {}) {
-  const descriptions = [hostFunction("widgets", mirror, epoch).description];
+function rendered({ epoch = "one", controller = mirror, ...changes } = {}) {
+  const descriptions = [hostFunction("widgets", controller, epoch).description];
   const base = { namespace: "rouse-system", cluster: "c", delivery: "local", served: [], crds: [], descriptions };
   const install = { ...base, urlOf: () => "https://example.test/q.fifo", ...changes };
   const values = { image: "rouse", replicas: 2, ...defaultValues(install.delivery) };
@@ -27,6 +29,23 @@ test("the pod is non-root and read-only, with limits and a small young generatio
     resources: { limits: { cpu: "1", memory: "512Mi" } },
     env: [{ name: "NODE_OPTIONS", value: "--max-semi-space-size=8" }],
   });
+});
+
+test("the pod names no user or group, which OpenShift assigns, and the image has a number for other clusters", () => {
+  expect(JSON.stringify(rendered().template)).not.toMatch(/runAsUser|runAsGroup|fsGroup|supplementalGroups/);
+  expect(readFileSync("Dockerfile", "utf8")).toMatch(/^USER [1-9]\d*:[1-9]\d*$/m);
+});
+
+test.for([
+  ["local", [["get"]]],
+  ["relay", [["get"]]],
+  ["sqs", []],
+])("on %s, a controller that calls Services may look them up only if the pod makes its calls", ([delivery, verbs]) => {
+  const controller = widgetController({ services: [Service], reconcile() {} });
+  const rules = rendered({ delivery, controller })
+    .of("ClusterRole")
+    .flatMap(({ rules }) => rules);
+  expect(rules.filter(({ resources }) => resources.includes("services")).map(({ verbs }) => verbs)).toEqual(verbs);
 });
 
 test("on sqs the forwarder's account does not get the function's role, and on the relay it does", () => {
