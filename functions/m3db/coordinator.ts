@@ -65,7 +65,14 @@ function parseJson(text: string): unknown {
   }
 }
 
-/** The coordinator's HTTP API, through the API server's proxy. Each method throws a `CoordinatorError` if it fails. */
+/** Explains the API server's 503. Its own text names the pod that it tried, and would change the status with each pass. */
+function proxyFailure(message: string): string {
+  return message.startsWith("error trying to reach service")
+    ? "the API server gets no answer from its pods; they are down, or a firewall keeps the control plane from their port"
+    : "no pod behind it answers";
+}
+
+/** The coordinator's HTTP API. Each method throws a `CoordinatorError` if it fails. */
 export function coordinatorOf(cluster: AnyCluster, ctx: Ctx) {
   const { zone } = cluster.spec;
   const headers = { "Cluster-Environment-Name": environmentOf(cluster), ...(zone && { "Cluster-Zone-Name": zone }) };
@@ -91,9 +98,8 @@ export function coordinatorOf(cluster: AnyCluster, ctx: Ctx) {
       return parsed?.data;
     }
     const { kind, message = "", error } = failureSchema.safeParse(body).data ?? {};
-    // The API server's own 404, for a missing Service, must not pass for "there is no placement". Its other answers
-    // name the pod that it tried, which would change the status with each pass.
-    if (kind === "Status") throw unreachable(response.status === 503 ? "no pod behind it answers" : message);
+    // The API server's own 404, for a missing Service, must not pass for "there is no placement".
+    if (kind === "Status") throw unreachable(response.status === 503 ? proxyFailure(message) : message);
     // Nor must that of some other server, which would let pods that hold shards be scaled away.
     const foreign = method === "GET" && error === undefined;
     if (tolerated.includes(response.status) && !foreign) return undefined;

@@ -28,6 +28,11 @@ const groupOf = (set) => set.metadata.labels[`${P}/isolation-group`];
 const CLAIM = { spec: { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } } };
 
 scenarios("an M3DBCluster's children", { controllers }, (scenario) => {
+  scenario("that are ready but out of the API server's reach point to a firewall", async (rouse) => {
+    await running(rouse, groups(1));
+    await untilSays(rouse, "a firewall keeps the control plane", true);
+  });
+
   scenario("are made with no coordinator, and config and Services follow an edit with no restart", async (rouse) => {
     const cluster = await running(rouse, { etcdEndpoints: ['http://a"#:2379', "b:2379"] });
     expect(cluster.status).toMatchObject({ state: "yellow", observedGeneration: 1 });
