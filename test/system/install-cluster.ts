@@ -25,7 +25,7 @@ export function execute(program, args, { input, ...options } = {}) {
 }
 
 /** A sandbox for this test file. The fields are there once its tests run. */
-export function ownCluster() {
+export function ownCluster(options) {
   const cluster = {
     kubectl: (args, input) =>
       execute(cluster.sandbox.kubectl, [`--kubeconfig=${cluster.sandbox.kubeconfig}`, cacheFlag(), ...args], { input }),
@@ -34,7 +34,7 @@ export function ownCluster() {
   };
   const cacheFlag = () => `--cache-dir=${join(dirname(cluster.sandbox.kubeconfig), "kubectl-cache")}`;
   beforeAll(async () => {
-    cluster.sandbox = await startSandbox();
+    cluster.sandbox = await startSandbox(options);
     cluster.admin = connectAs(cluster.sandbox, cluster.sandbox.adminToken);
     cluster.asAdmin = { cwd: PROJECT, env: { KUBECONFIG: cluster.sandbox.kubeconfig } };
   });
