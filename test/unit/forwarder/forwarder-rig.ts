@@ -25,7 +25,8 @@ export function version(epoch, { old, ...options } = {}) {
 }
 
 /** A whole forwarder on the model server, installed with the description of `version("installed")`. */
-export function forwarderRig({ delivery, code = version("installed"), checkIns = "answered", seed = 1, wrap }) {
+export function forwarderRig({ delivery, code = version("installed"), checkIns = "answered", seed = 1, ...options }) {
+  const { wrap, alter = (connection) => connection } = options;
   const [clock, random] = [virtualClock(), seeded(seed)];
   const server = modelServer(clock);
   const world = { server, clock, random, chaos: chaosOf([], random) };
@@ -42,7 +43,7 @@ export function forwarderRig({ delivery, code = version("installed"), checkIns =
   const link = deliveryTo(world, deployed, { delivery, checkIns, pass });
   const counted = { ...link, checkIn: (hint) => (seen.checkIns++, link.checkIn(hint)) };
   const forwarder = startForwarder({
-    ...{ cluster: "c", clock, random, installNamespace: "ns", connection: connectionTo(world) },
+    ...{ cluster: "c", clock, random, installNamespace: "ns", connection: alter(connectionTo(world)) },
     log: logTo((level, message, fields) => seen.logs.push({ level, message, ...fields })),
     tuning: checkIns === "off" ? { checkInMs: 0 } : {},
     functions: [

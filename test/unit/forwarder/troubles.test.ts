@@ -1,0 +1,116 @@
+import { ConfigMap } from "rouse";
+import { expect, test } from "vitest";
+import { Gadget } from "../simulation/system.js";
+import { forwarderRig, MINUTE, version } from "./forwarder-rig.js";
+
+const warningOf = (rig, name = "0") =>
+  rig.server.find("gadgets", name).status.conditions.find(({ type }) => type === "gadget.rouse.dev/Settled");
+const hasEvent = (rig, name = "0") => rig.server.warnedAt.has(rig.server.find("gadgets", name).metadata.uid);
+const meddle = (rig) =>
+  rig.server.call({
+    verb: "patch",
+    resource: ConfigMap.resource,
+    name: "0",
+    manager: "rival",
+    body: { data: { value: "x" } },
+  });
+
+/** While `state.refused` has a plural, its lists and watches are forbidden. While `state.deaf` has it, they stay silent. */
+function unreliable(state) {
+  const refusal = { code: 403, body: { message: "it is forbidden" } };
+  return (connection) => ({
+    ...connection,
+    call: async (call, signal) =>
+      call.verb === "list" && state.refused?.includes(call.resource.plural) ? refusal : connection.call(call, signal),
+    async watch(request, onEvent, signal) {
+      const { plural } = request.resource;
+      if (state.refused?.includes(plural)) return refusal;
+      return connection.watch(request, (event) => state.deaf === plural || onEvent(event), signal);
+    },
+  });
+}
+
+test("a fight with a writer that comes every ten minutes is shown between its rounds too", async () => {
+  const rig = forwarderRig({ delivery: "local" });
+  await rig.create();
+  const shown = [];
+  for (let round = 0; round < 8; round++) {
+    meddle(rig);
+    await rig.clock.run(10 * MINUTE);
+    shown.push(warningOf(rig)?.reason);
+  }
+  expect(shown).toEqual([...Array(5).fill(undefined), "Fighting", "Fighting", "Fighting"]);
+  await rig.clock.run(6 * MINUTE);
+  expect([warningOf(rig), rig.seen.passes]).toEqual([undefined, 10]);
+});
+
+test("repairs that are hours apart are no fight", async () => {
+  const rig = forwarderRig({ delivery: "local" });
+  await rig.create();
+  for (let round = 0; round < 8; round++) {
+    meddle(rig);
+    await rig.clock.run(60 * MINUTE);
+  }
+  expect([hasEvent(rig), rig.seen.passes]).toEqual([false, 9]);
+});
+
+test("a view that has fallen behind is named, until it catches up", async () => {
+  const state = {};
+  const rig = forwarderRig({ delivery: "sqs", alter: unreliable(state) });
+  await rig.create();
+  state.deaf = "configmaps";
+  rig.patch(Gadget, "0", { spec: { value: "two" } });
+  await rig.clock.run(MINUTE);
+  expect(warningOf(rig)).toMatchObject({ reason: "Repeating", message: expect.stringContaining("ConfigMap ns/0") });
+  state.deaf = undefined;
+  await rig.clock.run(3 * MINUTE);
+  expect(warningOf(rig)).toBeUndefined();
+});
+
+test("a kind that can no longer be watched is named on the primaries that read it, at a pass each way", async () => {
+  const state = {};
+  const rig = forwarderRig({ delivery: "sqs", alter: unreliable(state) });
+  await rig.create(2);
+  state.refused = ["configmaps"];
+  await rig.clock.run(10 * MINUTE);
+  const warning = { reason: "NotWatched", message: "The forwarder cannot watch configmaps: it is forbidden" };
+  expect([warningOf(rig), warningOf(rig, "1")]).toMatchObject([warning, warning]);
+  state.refused = [];
+  await rig.clock.run(3 * MINUTE);
+  expect([warningOf(rig), warningOf(rig, "1"), rig.seen.passes]).toEqual([undefined, undefined, 6]);
+});
+
+test("an outage of the whole API server costs no pass and no warning", async () => {
+  const state = {};
+  const rig = forwarderRig({ delivery: "sqs", alter: unreliable(state) });
+  await rig.create();
+  state.refused = ["configmaps", "gadgets"];
+  await rig.clock.run(10 * MINUTE);
+  state.refused = [];
+  await rig.clock.run(5 * MINUTE);
+  expect([hasEvent(rig), rig.seen.passes]).toEqual([false, 1]);
+});
+
+test("the forwarder records the Event for a function of the first release, which shows no warning", async () => {
+  const rig = forwarderRig({ delivery: "sqs", code: version("other", { old: true }) });
+  await rig.create();
+  await rig.clock.run(5 * MINUTE);
+  expect([hasEvent(rig), warningOf(rig)]).toEqual([true, undefined]);
+});
+
+test("an outage is told of every waiting primary, and again while it lasts", async () => {
+  const rig = forwarderRig({ delivery: "relay" });
+  await rig.create(3);
+  rig.deployed.up = false;
+  for (const name of ["0", "1"]) rig.patch(Gadget, name, { spec: { value: "two" } });
+  await rig.clock.run(90 * MINUTE);
+  expect(["0", "1", "2"].map((name) => warningOf(rig, name)?.reason)).toEqual([
+    "NotAnswered",
+    "NotAnswered",
+    undefined,
+  ]);
+  expect(rig.clock.now() - Math.min(...rig.server.warnedAt.values())).toBeLessThan(30 * MINUTE);
+  rig.deployed.up = true;
+  await rig.clock.run(MINUTE);
+  expect([warningOf(rig), rig.values().sort()]).toEqual([undefined, ["one", "two"]]);
+});
