@@ -111,12 +111,11 @@ export async function applyChild(
     if (applied) return authorCopy(applied);
   }
 
-  const writer = { manager: attempt.manager, builtin: target.source.builtin };
   // The digest of a new child is of the manifest's own values at the preserved paths, which the server may have filled out.
   const isAsCreated = (live: KubeObject): boolean =>
     attempt.version === 2 &&
     Boolean(options.preserve?.length) &&
-    provablyUnchanged(bodyFor(attempt, target, manifest, options), live, { ...writer, preserve: options.preserve });
+    provablyUnchanged(bodyFor(attempt, target, manifest, options), live, attempt.manager, options.preserve);
 
   let live = await lastRead(attempt, target);
   for (let conflicts = 0, takenOver = false; ;) {
@@ -128,7 +127,8 @@ export async function applyChild(
       live ? preserving(manifest, live, options.preserve ?? []) : manifest,
       options,
     );
-    if (live && !takenOver && (provablyUnchanged(body, live, writer) || isAsCreated(live))) return authorCopy(live);
+    if (live && !takenOver && (provablyUnchanged(body, live, attempt.manager) || isAsCreated(live)))
+      return authorCopy(live);
     if (live && !takenOver && !isControlledBy(live, attempt.input.primary)) await beforeAdopting(attempt, options);
     if (!live && options.retain) await attempt.confirmPrimary();
     const forced =

@@ -34,6 +34,10 @@ function isSubset(desired: unknown, live: unknown): boolean {
   return isRecord(live) && Object.entries(desired).every(([key, value]) => isSubset(value, live[key]));
 }
 
+/** The groups of Kubernetes' own kinds, also of those that an author makes with `defineKind`. A CRD's group has a dot. */
+const BUILTIN_GROUP =
+  /^([^.]*|(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io)$/;
+
 /** One place in a child: its value, and what Rouse's applies and all other writers hold of it. */
 interface Place {
   live: unknown;
@@ -94,7 +98,8 @@ function stands(desired: unknown, place: Place): boolean {
 export function provablyUnchanged(
   whole: Body,
   live: KubeObject,
-  { manager, builtin, preserve = [] }: { manager: string; builtin: boolean; preserve?: readonly string[] },
+  manager: string,
+  preserve: readonly string[] = [],
 ): boolean {
   const applied = live.metadata.annotations?.[APPLIED_ANNOTATION];
   if (applied !== manifestDigest(whole)) return false;
@@ -115,6 +120,7 @@ export function provablyUnchanged(
   const others = (live.metadata.managedFields ?? []).filter(
     (entry) => entry.operation !== "Apply" || ![manager, keeperOf(manager)].includes(entry.manager ?? ""),
   );
+  const builtin = BUILTIN_GROUP.test(whole.apiVersion.replace(/\/?[^/]*$/, ""));
   const root = { live, ours: heldFields(live, manager), theirs: heldBy(others), builtin };
   // The server treats the metadata of every kind as it does a built-in kind.
   const placeOf = (key: string): Place => ({

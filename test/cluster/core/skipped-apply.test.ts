@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import fc from "fast-check";
-import { Deployment, NetworkPolicy, PodDisruptionBudget, Service } from "rouse";
+import { defineKind, Deployment, NetworkPolicy, PodDisruptionBudget, Service } from "rouse";
 import { describe, expect, test } from "vitest";
 import { installCrd } from "../../../infra/install/crds.js";
 import { hostFunction } from "../../../shared/pass/hosted.js";
@@ -156,6 +156,12 @@ describe.concurrent("a skipped apply", () => {
   ];
   test.for([
     ["a default beside an empty value", Deployment, { ...deployment(), strategy: {} }, merge({ minReadySeconds: 1 })],
+    [
+      "an empty list in a built-in kind that the author defined",
+      defineKind()({ ...NetworkPolicy.resource, kind: "NetworkPolicy" }),
+      { podSelector: {}, ingress: [] },
+      merge({ policyTypes: ["Egress"] }),
+    ],
     ["one port under two protocols", Service, { clusterIP: "None", ports }, merge({ selector: { a: "b" } })],
     [
       "another's item in a list that the manifest leaves empty",
