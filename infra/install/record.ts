@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { ApiError, bodyOf } from "../../shared/kube/errors.js";
+import { ApiError, bodyOf, isAbsent } from "../../shared/kube/errors.js";
 import { listPages } from "../../shared/kube/list.js";
 import type { Call, Transport } from "../../shared/kube/transport.js";
 import { parseDescription, type FunctionDescription } from "../../shared/protocol/description.js";
@@ -43,7 +43,7 @@ function parseRecord(namespace: string, { data = {} }: { data?: Record<string, s
 export async function readInstall(transport: Transport, namespace: string): Promise<InstallRecord | undefined> {
   const call: Call = { verb: "get", resource: CONFIG_MAPS, namespace, name: INSTALL.configMap };
   const reply = await transport.call(call);
-  return reply.code === 404 ? undefined : parseRecord(namespace, bodyOf(call, reply));
+  return isAbsent(reply) ? undefined : parseRecord(namespace, bodyOf(call, reply));
 }
 
 export type PlacedInstall = InstallRecord & { namespace: string };

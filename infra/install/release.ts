@@ -1,5 +1,5 @@
 import { storedConditions } from "../../shared/kube/conditions.js";
-import { ApiError, bodyOf } from "../../shared/kube/errors.js";
+import { ApiError, bodyOf, isAbsent, NOT_SERVED } from "../../shared/kube/errors.js";
 import { listPages } from "../../shared/kube/list.js";
 import { statusOf, type KubeObject, type LiveMetadata } from "../../shared/kube/object.js";
 import { hasLabels } from "../../shared/kube/selector.js";
@@ -32,8 +32,7 @@ export interface Hold {
 /** A kind that is not installed has no objects. */
 async function forEach(transport: Transport, selection: Selection, visit: (object: KubeObject) => void): Promise<void> {
   const result = await listPages(transport, selection, visit);
-  if ("failed" in result && result.failed.code !== 404)
-    throw new ApiError({ verb: "list", ...selection }, result.failed);
+  if ("failed" in result && !isAbsent(result.failed)) throw new ApiError({ verb: "list", ...selection }, result.failed);
 }
 
 /** The metadata of all that is selected and `wanted`. */
@@ -97,11 +96,15 @@ function holdOn(controller: ControllerDescription, source: Source, object: KubeO
   return held ? { controller: controller.name, source, metadata, finalizers, ...marks } : undefined;
 }
 
-/** Every object in the `served` namespaces that bears a finalizer, a receipt or a vote of this controller. */
+/**
+ * Every object in the `served` namespaces that bears a finalizer, a receipt or a vote of this controller. A kind that the
+ * controller declares at a version which is not served is passed to `skip`, or such a mistake could not be uninstalled.
+ */
 export async function findHolds(
   transport: Transport,
   controller: ControllerDescription,
   served: readonly string[],
+  skip: (source: Source, cause: string) => void,
 ): Promise<Hold[]> {
   const found = new Map<string, Hold>();
   for (const source of [controller.primary, ...controller.sources.filter(({ verbs }) => verbs.includes("patch"))]) {
@@ -113,6 +116,9 @@ export async function findHolds(
         if (!hasLabels(metadata.labels, source.labels) && !holds(controller, metadata)) return;
         const hold = holdOn(controller, source, object);
         if (hold && !found.has(metadata.uid)) found.set(metadata.uid, hold);
+      }).catch((error: unknown) => {
+        if (!(error instanceof ApiError && error.reason === NOT_SERVED)) throw error;
+        skip(source, error.message);
       });
     }
   }
@@ -138,7 +144,7 @@ export async function release(transport: Transport, hold: Hold): Promise<{ done:
     const body = { metadata: { resourceVersion }, status };
     const call: Call = { ...target, subresource: "status", manager: managerOf(controller), body };
     const reply = await transport.call(call);
-    if (reply.code === 404 || reply.code === 409) return { done: false };
+    if (isAbsent(reply) || reply.code === 409) return { done: false };
     if ([400, 403, 422].includes(reply.code)) refusal = new ApiError(call, reply).message;
     else ({ resourceVersion } = bodyOf<KubeObject>(call, reply).metadata);
   }
@@ -147,7 +153,7 @@ export async function release(transport: Transport, hold: Hold): Promise<{ done:
   const removed = annotations.length > 0 ? Object.fromEntries(annotations.map((key) => [key, null])) : undefined;
   const call: Call = { ...target, body: { metadata: { resourceVersion, finalizers: kept, annotations: removed } } };
   const reply = await transport.call(call);
-  if (reply.code === 404 || reply.code === 409) return { done: false };
+  if (isAbsent(reply) || reply.code === 409) return { done: false };
   bodyOf(call, reply);
   return { done: true, refusal };
 }

@@ -1,10 +1,11 @@
 import * as kinds from "../../shared/kube/builtin-kinds.js";
-import { ApiError, bodyOf } from "../../shared/kube/errors.js";
+import { ApiError, bodyOf, isAbsent } from "../../shared/kube/errors.js";
 import type { AnyKind } from "../../shared/kube/kind.js";
 import { listPages } from "../../shared/kube/list.js";
 import { objectKey, type KubeObject, type LiveMetadata } from "../../shared/kube/object.js";
 import type { Call, Resource, Selection, Transport } from "../../shared/kube/transport.js";
 import { CHECK_INS } from "../../shared/protocol/check-in.js";
+import type { Source } from "../../shared/protocol/description.js";
 import { namespacesOf } from "../../shared/protocol/permission.js";
 import { RECEIPTS, receiptSpecOf } from "../../shared/protocol/receipt-homes.js";
 import { receiptAnnotation } from "../../shared/protocol/receipt.js";
@@ -61,12 +62,12 @@ async function removeRecords(transport: Transport, options: UninstallOptions): P
     const selection = { resource, namespace };
     const listed = await listPages(transport, selection, (object) => isOwn(object) && names.push(object.metadata.name));
     // An account that may not list them could not have had a forwarder that kept any.
-    if ("failed" in listed && ![403, 404].includes(listed.failed.code))
+    if ("failed" in listed && listed.failed.code !== 403 && !isAbsent(listed.failed))
       throw new ApiError({ verb: "list", ...selection }, listed.failed);
     for (const name of names) {
       const call: Call = { verb: "delete", ...selection, name, dryRun };
       const reply = await transport.call(call);
-      if (reply.code !== 404) bodyOf(call, reply);
+      if (!isAbsent(reply)) bodyOf(call, reply);
       report(`delete ${kind} ${objectKey({ namespace, name })}`);
     }
     return names.length;
@@ -79,10 +80,15 @@ async function removeRecords(transport: Transport, options: UninstallOptions): P
 async function releaseAll(transport: Transport, options: UninstallOptions): Promise<void> {
   const { descriptions, served, dryRun, report } = options;
   const refused = new Set<string>();
+  const skipped = new Set<string>();
+  function skip({ kind }: Source, cause: string): void {
+    if (!skipped.has(kind)) report(`leave any finalizers and receipts on each ${kind} as they are: ${cause}`);
+    skipped.add(kind);
+  }
   for (let sweep = 1; sweep <= MAX_SWEEPS; sweep++) {
     let found = 0;
     for (const controller of descriptions.flatMap(({ controllers }) => controllers)) {
-      for (const whole of await findHolds(transport, controller, served)) {
+      for (const whole of await findHolds(transport, controller, served, skip)) {
         const key = `${controller.name}/${whole.metadata.uid}`;
         const hold = refused.has(key) ? outsideStatus(whole) : whole;
         if (!hold) continue;
@@ -137,7 +143,7 @@ export async function uninstall(transport: Transport, options: UninstallOptions)
     for (const { namespace, name, uid } of await find(kind, where)) {
       const call: Call = { verb: "delete", resource: kind.resource, namespace, name, uid, dryRun };
       const reply = await transport.call(call);
-      if (reply.code !== 404) bodyOf(call, reply);
+      if (!isAbsent(reply)) bodyOf(call, reply);
       report(`delete ${kind.kind} ${objectKey({ namespace, name })}`);
     }
   }

@@ -1,4 +1,4 @@
-import { ApiError } from "../../../shared/kube/errors.js";
+import { ApiError, isAbsent } from "../../../shared/kube/errors.js";
 import { resourceName, succeeded, type Call } from "../../../shared/kube/transport.js";
 import { isPaused, PAUSED_ANNOTATION, POKED_ANNOTATION } from "../../../shared/protocol/identity.js";
 import { UsageError } from "../usage.js";
@@ -70,7 +70,7 @@ async function annotateOne(
   const reply = annotations && (await scope.connection.call(call));
   const place = { kind: object.kind, namespace, name };
   if (!reply || succeeded(reply)) return { ...place, result };
-  if (reply.code === 404) return { ...place, result: "was deleted meanwhile" };
+  if (isAbsent(reply)) return { ...place, result: "was deleted meanwhile" };
   return { ...place, result: "failed", error: new ApiError(call, reply).message };
 }
 

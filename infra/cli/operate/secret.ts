@@ -1,5 +1,5 @@
 import { Secret } from "../../../shared/kube/builtin-kinds.js";
-import { bodyOf } from "../../../shared/kube/errors.js";
+import { bodyOf, isAbsent } from "../../../shared/kube/errors.js";
 import type { Call, Transport } from "../../../shared/kube/transport.js";
 import type { Scope } from "./scope.js";
 
@@ -12,6 +12,6 @@ export async function secretData(
   const call: Call = { verb: "get", resource: Secret.resource, namespace, name };
   const reply = await transport.call(call);
   if (reply.code === 403) return undefined;
-  const { data = {} } = reply.code === 404 ? {} : bodyOf<{ data?: Record<string, string> }>(call, reply);
+  const { data = {} } = isAbsent(reply) ? {} : bodyOf<{ data?: Record<string, string> }>(call, reply);
   return Object.fromEntries(Object.entries(data).map(([key, text]) => [key, Buffer.from(text, "base64").toString()]));
 }

@@ -1,4 +1,4 @@
-import { ApiError, bodyOf, isMissingObject } from "../../../shared/kube/errors.js";
+import { ApiError, bodyOf, isAbsent, isMissingObject } from "../../../shared/kube/errors.js";
 import { listPages } from "../../../shared/kube/list.js";
 import { objectKey, type KubeObject } from "../../../shared/kube/object.js";
 import { resourceName, type Call, type Selection } from "../../../shared/kube/transport.js";
@@ -193,7 +193,7 @@ export async function listPrimaries(
       (item) => serves(known.controller, item) && items.push(item),
     );
     if (!("failed" in result)) continue;
-    if (result.failed.code === 404) return undefined;
+    if (isAbsent(result.failed)) return undefined;
     const error = new ApiError({ verb: "list", ...selection }, result.failed);
     if (error.code === 403 && !namespace) error.message += "; try -n";
     throw error;

@@ -6,6 +6,7 @@ import { conditionOf, eventually } from "rouse/testing";
 import { expect, inject } from "vitest";
 import { audit } from "../../../infra/forwarder/audit.js";
 import { installCrd } from "../../../infra/install/crds.js";
+import { uninstall } from "../../../infra/install/uninstall.js";
 import { connectAs } from "../../../infra/testing/cluster.js";
 import { listAndWatch } from "../../../shared/kube/watch.js";
 import { hostFunction } from "../../../shared/pass/hosted.js";
@@ -196,6 +197,15 @@ scenarios("a 404", { controllers: mirror, deliveries: ["local"], start: false },
       if (spared < 2 || calls > spared)
         expect(outcome).toMatchObject({ result: "unanswered", cause: expect.stringContaining("proxy") });
     }
+  });
+
+  scenario("from a proxy fails an uninstall, which would leave finalizers behind", async (rouse, context) => {
+    const proxy = await throughProxy(context);
+    proxy.loses = ({ url }) => url.includes("widgets");
+    const { namespace } = rouse;
+    const descriptions = [{ name: "test", controllers: [mirror.description] }];
+    const options = { namespace, descriptions, served: [namespace], report() {} };
+    await expect(uninstall(proxy.connection, options)).rejects.toThrow(/cannot list widgets.*proxy/);
   });
 
   scenario("from a proxy empties no watch, and fails an audit", async (rouse, context) => {

@@ -1,4 +1,4 @@
-import { ConfigMap, Secret } from "rouse";
+import { ConfigMap, defineResource, Secret } from "rouse";
 import { expect } from "vitest";
 import { uninstall } from "../../../infra/install/uninstall.js";
 import { CHECK_INS } from "../../../shared/protocol/check-in.js";
@@ -142,6 +142,13 @@ scenarios("uninstall", { controllers: controller, deliveries: ["local"] }, (scen
     await rouse.delete(Widget, "w");
     expect(await remove(rouse)).toEqual([expect.stringContaining("its clean-up is skipped")]);
     expect(await rouse.find(Widget, "w")).toBeUndefined();
+  });
+
+  scenario("says so if it cannot look at a kind, since that is served at another version", async (rouse) => {
+    const old = widgetController({ for: defineResource({ ...Widget.definition, version: "v1beta1" }), reconcile() {} });
+    expect(await remove(rouse, rouse.admin, old)).toEqual([
+      expect.stringMatching(/^leave any finalizers .* Widget .* at v1, and not at v1beta1$/),
+    ]);
   });
 
   scenario("fails, and says why, while something still puts the finalizers back", async (rouse) => {
