@@ -1,4 +1,4 @@
-import { parseQuantity, placementFor, StatefulSet, type Live, type Placement } from "rouse";
+import { parseQuantity, placementFor, StatefulSet, templateDigest, type Live, type Placement } from "rouse";
 import { tlsEndpoints } from "./inputs.js";
 import { KOLLA_ORDERS } from "./kolla.js";
 import {
@@ -117,16 +117,28 @@ export function statefulSetFor(api: GlanceAPI, topology: Placement | undefined, 
   });
 }
 
-/** Whether the two differ in what Kubernetes cannot change. No record is kept, so none can be lost or stale. */
-export function mustRecreate(live: Live<typeof StatefulSet>, desired: StatefulSetManifest): boolean {
-  const fixed = ({ spec }: Pick<typeof live, "spec">): string =>
-    JSON.stringify([
-      spec?.selector.matchLabels?.glanceAPI,
-      spec?.volumeClaimTemplates?.map(({ metadata, spec: claim }) => [
-        metadata?.name,
-        claim?.storageClassName ?? "",
-        Math.ceil(parseQuantity(claim?.resources?.requests?.storage ?? 0)),
-      ]) ?? [],
-    ]);
-  return fixed(live) !== fixed(desired);
+const CREATED_ANNOTATION = "glance.rouse.dev/created-for";
+
+type LiveSet = Live<typeof StatefulSet>;
+
+/** A digest of what Kubernetes cannot change. */
+const fixedIn = ({ spec }: Pick<LiveSet, "spec">): string =>
+  templateDigest([
+    spec?.selector.matchLabels?.glanceAPI,
+    spec?.volumeClaimTemplates?.map(({ metadata, spec: claim }) => [
+      metadata?.name,
+      claim?.storageClassName ?? "",
+      Math.ceil(parseQuantity(claim?.resources?.requests?.storage ?? 0)),
+    ]) ?? [],
+  ]);
+
+/** Notes what a StatefulSet was created for, since a webhook may store other claims. One that `stays` keeps its note. */
+export function creationNote(stays: LiveSet | undefined, desired: StatefulSetManifest): Record<string, string> {
+  const note = stays ? stays.metadata.annotations?.[CREATED_ANNOTATION] : fixedIn(desired);
+  return note ? { [CREATED_ANNOTATION]: note } : {};
+}
+
+/** Whether the two differ in what Kubernetes cannot change. The note can only prevent a replacement, never cause one. */
+export function mustRecreate(live: LiveSet, desired: StatefulSetManifest): boolean {
+  return ![fixedIn(live), live.metadata.annotations?.[CREATED_ANNOTATION]].includes(fixedIn(desired));
 }

@@ -5,7 +5,7 @@ import { digestUnder } from "./digest.js";
 import type { Credentials } from "./inputs.js";
 import { configSecretName, workloadOf } from "./names.js";
 import type { GlanceAPI } from "./resources.js";
-import { mustRecreate, statefulSetFor } from "./stateful-set.js";
+import { creationNote, mustRecreate, statefulSetFor } from "./stateful-set.js";
 import { APPLIED_ANNOTATION, appliedTopology } from "./topology.js";
 
 type Kinds = typeof Secret | typeof StatefulSet;
@@ -39,7 +39,11 @@ export async function applyWorkload(
     await ctx.delete(live);
     ctx.event("Recreated", `StatefulSet ${live.metadata.name} is replaced; existing volumes keep their size and class`);
   }
-  const annotations = { ...adoption, [APPLIED_ANNOTATION]: api.spec.topologyRef?.name ?? "" };
+  const annotations = {
+    ...adoption,
+    ...creationNote(recreate ? undefined : live, workload),
+    [APPLIED_ANNOTATION]: api.spec.topologyRef?.name ?? "",
+  };
   const statefulSet = await ctx.apply(
     { ...workload, metadata: { ...workload.metadata, annotations } },
     { preserve: ["spec.volumeClaimTemplates", ...(adoption ? ["spec.template"] : [])] },

@@ -1,17 +1,20 @@
-import { matchesTemplate } from "rouse";
+import { matchesTemplate, templateDigest } from "rouse";
 import type { Registry } from "./coordinator.js";
 import type { Group } from "./groups.js";
+import { ANNOTATION } from "./names.js";
 import { holdsOptions, wireOptions } from "./namespace-options.js";
 import { instanceFor, instanceOf } from "./placement.js";
 import type { Observed } from "./resize.js";
 import type { Cluster } from "./resource.js";
+import { claimSpecsOf } from "./stateful-set.js";
 
 function fixedInSet({ spec }: Cluster, { set, desired }: Group): string[] {
-  const claims = (owner: typeof set.spec) => owner?.volumeClaimTemplates?.map((claim) => claim.spec) ?? [];
+  const claims = claimSpecsOf(desired);
+  const asCreated = set.metadata.annotations?.[ANNOTATION.claims] === templateDigest(claims);
   const selected = Object.entries(set.spec?.selector.matchLabels ?? {});
   const labels: Record<string, string> = { ...spec.labels, ...desired.spec.selector.matchLabels };
   return [
-    !matchesTemplate(claims(desired.spec), claims(set.spec)) && "spec.dataDirVolumeClaimTemplate",
+    !asCreated && !matchesTemplate(claims, claimSpecsOf(set)) && "spec.dataDirVolumeClaimTemplate",
     desired.spec.podManagementPolicy !== set.spec?.podManagementPolicy && "spec.parallelPodManagement",
     selected.some(([key, value]) => labels[key] !== value) && "spec.labels",
   ].flatMap((path) => (path ? `${path} cannot change in the existing set ${set.metadata.name}` : []));

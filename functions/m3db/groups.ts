@@ -8,7 +8,7 @@ import {
 } from "rouse";
 import { LABEL, nodeLabels, setName } from "./names.js";
 import { NodePod, type Cluster, type Ctx, type IsolationGroup, type LivePod } from "./resource.js";
-import { statefulSetFor } from "./stateful-set.js";
+import { statefulSetFor, withClaimsDigest } from "./stateful-set.js";
 
 type LiveSet = Live<typeof StatefulSet>;
 
@@ -67,7 +67,7 @@ export function ensureGroups(cluster: Cluster, { sets, pods }: Workloads, ctx: C
   return Promise.all(
     bindGroups(cluster, sets).map(async ({ spec, name, live }) => {
       const desired = statefulSetFor(cluster, spec, name, live);
-      const set = await ctx.ensure(StatefulSet.of(desired), {
+      const set = await ctx.ensure(StatefulSet.of(withClaimsDigest(desired)), {
         adopt: ({ metadata }) => metadata.uid === live?.metadata.uid,
       });
       // Its pods were nobody's when they were read, so they have not been given identities.

@@ -14,6 +14,7 @@ export const ANNOTATION = {
   inProgress: `${PREFIX}/parallel-update-in-progress`,
   identity: `${PREFIX}/pod-identity`,
   repair: "m3db.rouse.dev/repair",
+  claims: "m3db.rouse.dev/claims",
   template: "m3db.rouse.dev/template",
 } as const;
 

@@ -83,6 +83,17 @@ function claimsFor({ spec: { dataDirVolumeClaimTemplate: claim } }: Cluster, gro
   return [{ metadata: { ...claim.metadata, name: DATA_VOLUME }, spec: { ...claim.spec, storageClassName } }];
 }
 
+export const claimSpecsOf = ({ spec }: Pick<Live<typeof StatefulSet>, "spec">) =>
+  spec?.volumeClaimTemplates?.map((claim) => claim.spec) ?? [];
+
+/** Notes on a new set which claims it was asked to have, since a webhook may store others. They never change. */
+export function withClaimsDigest(set: ReturnType<typeof statefulSetFor>) {
+  const claims = claimSpecsOf(set);
+  if (claims.length === 0) return set;
+  const annotations = { ...set.metadata.annotations, [ANNOTATION.claims]: templateDigest(claims) };
+  return { ...set, metadata: { ...set.metadata, annotations } };
+}
+
 /** The group's set. Given the `live` one, the pod template fits its selector and claims, which cannot change. */
 export function statefulSetFor(cluster: Cluster, group: IsolationGroup, name: string, live?: Live<typeof StatefulSet>) {
   const { spec } = cluster;

@@ -2,6 +2,7 @@ import { CronJob, Secret, Service, StatefulSet } from "rouse";
 import { setPodBehavior } from "rouse/testing";
 import { expect } from "vitest";
 import { scenarios } from "../../support/scenarios.js";
+import { admitWith } from "../../support/webhook.js";
 import {
   controllers,
   createApi,
@@ -69,6 +70,17 @@ scenarios("a GlanceAPI", { controllers }, (scenario) => {
     }
     await rouse.settle();
     expect((await rouse.get(StatefulSet, "api")).metadata.generation).toBe(1 + changes.length);
+  });
+
+  scenario("does not replace its StatefulSet because a webhook gave its claims a class", async (rouse, context) => {
+    const patch = [{ op: "add", path: "/spec/volumeClaimTemplates/0/spec/storageClassName", value: "chosen" }];
+    await admitWith(context, rouse, StatefulSet, () => ({ patch }));
+    await createPasswords(rouse);
+    await createApi(rouse, "api", { storage: { storageRequest: "1Gi" } });
+    const { metadata, spec } = await rouse.until(StatefulSet, "api");
+    expect(spec.volumeClaimTemplates[0].spec.storageClassName).toBe("chosen");
+    await edit(rouse, { replicas: 2 });
+    expect((await rouse.until(StatefulSet, "api", ({ spec }) => spec.replicas === 2)).metadata.uid).toBe(metadata.uid);
   });
 
   scenario("names each input that it lacks, quotes no Secret, and makes no workload meanwhile", async (rouse) => {

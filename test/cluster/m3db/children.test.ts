@@ -4,6 +4,7 @@ import { expect } from "vitest";
 import { parse } from "yaml";
 import { Node } from "../../../shared/kube/builtin-kinds.js";
 import { scenarios } from "../../support/scenarios.js";
+import { admitWith } from "../../support/webhook.js";
 import {
   annotate,
   controllers,
@@ -76,6 +77,17 @@ scenarios("an M3DBCluster's children", { controllers }, (scenario) => {
     const refused = await untilSays(rouse, "db-rep1 holds the isolation group east");
     expect(refused.status.state).toBe("red");
     expect((await rouse.list(StatefulSet)).map(groupOf)).toEqual(["west", "east"]);
+  });
+
+  scenario("may have claims that a webhook rewrote, while an edit to them is still named", async (rouse, context) => {
+    const patch = [{ op: "add", path: "/spec/volumeClaimTemplates/0/spec/storageClassName", value: "chosen" }];
+    await admitWith(context, rouse, StatefulSet, () => ({ patch }));
+    await create(rouse, { ...groups(1), dataDirVolumeClaimTemplate: CLAIM });
+    await rouse.until(StatefulSet, "db-rep0", ({ spec }) => spec.volumeClaimTemplates[0].spec.storageClassName);
+    const accepted = (cluster) => conditionOf(cluster, "SpecAccepted");
+    expect(accepted(await untilStatus(rouse, accepted))).toMatchObject({ status: "True", message: "" });
+    await edit(rouse, { dataDirVolumeClaimTemplate: { spec: { resources: { requests: { storage: "2Gi" } } } } });
+    await untilStatus(rouse, (cluster) => accepted(cluster).message.includes("spec.dataDirVolumeClaimTemplate"));
   });
 
   scenario("survive an edit to spec.labels, and fields that cannot change are named", async (rouse) => {
