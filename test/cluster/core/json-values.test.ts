@@ -1,5 +1,5 @@
 import { ConfigMap, Service } from "rouse";
-import { conditionOf } from "rouse/testing";
+import { conditionOf, eventually } from "rouse/testing";
 import { expect } from "vitest";
 import { scenarios } from "../../support/scenarios.js";
 import { Widget } from "./resources.js";
@@ -53,11 +53,8 @@ scenarios("a value that JSON cannot hold", {}, (scenario) => {
     async (rouse) => {
       await Promise.all(MISTAKES.map((_, index) => createWidget(rouse, { value: String(index) }, `w${index}`)));
       for (const [index, [, message]] of MISTAKES.entries()) {
-        const widget = await rouse.until(
-          Widget,
-          `w${index}`,
-          async () => (await widgetReceipt(rouse, `w${index}`))?.error,
-        );
+        await eventually("a failed pass", async () => (await widgetReceipt(rouse, `w${index}`))?.error);
+        const widget = await rouse.get(Widget, `w${index}`);
         expect(conditionOf(widget, "Reconciled")).toMatchObject({
           status: "False",
           reason: "ControllerBug",
