@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -46,8 +47,23 @@ test("a fresh clone keeps its README, and its .gitignore gains what it lacks", a
   await createProject(folder, SOURCE);
   expect(readFileSync(join(folder, "README.md"), "utf8")).toBe("mine");
   expect(readFileSync(join(folder, ".gitignore"), "utf8")).toBe(
-    "node_modules/\r\n*.tgz\n.rouse/\n.serverless/\n.env*\n!vendor/*.tgz\n",
+    "node_modules/\r\n*.tgz\n.rouse/\n.serverless/\n.env*\nregistry.json*\n*.key\n*.key.new\n*.pem\n!vendor/*.tgz\n",
   );
+});
+
+test("Git and Docker leave out the registry and the keys that the manual has a user make", async (context) => {
+  const cwd = tempFolder(context);
+  await createProject(cwd, SOURCE);
+  const git = (...args) => execFileSync("git", args, { cwd, encoding: "utf8", stdio: "pipe" });
+  git("init");
+  const listings = () =>
+    ["--exclude-from=.gitignore", "--exclude-from=.dockerignore"].map((rules) => git("ls-files", "--others", rules));
+  const before = listings();
+  const { stdout } = await runCli(context, ["key", "new", "edge", "--registry", "registry.json"], { cwd });
+  for (const name of ["relay.key", "relay.key.new", "registry.json.lock"]) writeFileSync(join(cwd, name), stdout);
+  expect(readdirSync(cwd)).toContain("registry.json");
+  expect(listings()).toEqual(before);
+  for (const listing of before) expect(listing).toContain("functions/website/index.ts");
 });
 
 test("a tarball is put in the project, and one that is missing is named", async (context) => {
