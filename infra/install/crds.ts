@@ -11,7 +11,7 @@ import { OWN_CRDS } from "./own-crds.js";
 
 export const CRDS: Resource = { group: "apiextensions.k8s.io", version: "v1", plural: "customresourcedefinitions" };
 
-const MANAGED_BY = "app.kubernetes.io/managed-by";
+export const MANAGED_BY = "app.kubernetes.io/managed-by";
 const SERVED_WITHIN_MS = 60_000;
 
 /** Deleting a CRD deletes its objects and all that they own, so these tell Argo CD, Flux and Helm never to. */

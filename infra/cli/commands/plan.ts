@@ -15,7 +15,8 @@ async function show(
   const scope = await openScope(flags, { needsCode: true });
   const result = await plan(scope, { ...flags, words, manifests, env: process.env });
   const acts = result.changes.length > 0 || result.passes.some(({ stoppedAt }) => stoppedAt);
-  finish(flags, result, planLines(result), result.passes.some(({ error }) => error) ? 1 : acts ? FOUND : 0);
+  const fails = result.refusals.length > 0 || result.passes.some(({ error }) => error);
+  finish(flags, result, planLines(result), fails ? 1 : acts ? FOUND : 0);
 }
 
 export function addPlanCommand(program: Command): void {
@@ -23,8 +24,8 @@ export function addPlanCommand(program: Command): void {
     .command("plan")
     .summary("show what a pass would change, by server-side dry run of the code on this machine")
     .description(
-      "show what a pass would change, by server-side dry run of the code on this machine. A pass is shown only up " +
-        "to its first ctx.step, or Service call other than GET, as a plan runs neither. A pass that would fail is an error",
+      "show what the CRDs and a pass would change, by server-side dry run of the code on this machine. A pass is shown only up " +
+        "to its first ctx.step, or Service call other than GET, as a plan runs neither. A pass that would fail, or a CRD that would be refused, is an error",
     )
     .argument("[kind/name...]", "or a kind alone; default: those in the files, else all in the namespace")
     .option("-f, --filename <path>", "as if this file, this folder or - (standard input) were applied first", repeated)

@@ -1,7 +1,15 @@
+import { isDeepStrictEqual } from "node:util";
 import { Namespace } from "../../../shared/kube/builtin-kinds.js";
-import { ApiError } from "../../../shared/kube/errors.js";
+import { ApiError, causeOf } from "../../../shared/kube/errors.js";
 import { isKubeObject, type KubeObject } from "../../../shared/kube/object.js";
-import { apiVersionOf, succeeded, type Call, type Transport } from "../../../shared/kube/transport.js";
+import {
+  apiVersionOf,
+  succeeded,
+  type Call,
+  type Reply,
+  type Resource,
+  type Transport,
+} from "../../../shared/kube/transport.js";
 import { isSecret } from "../../../shared/pass/unchanged.js";
 import { isRecord } from "../../../shared/runtime/json.js";
 import type { ManifestEntry } from "../manifests.js";
@@ -9,12 +17,26 @@ import type { Scope } from "../operate/scope.js";
 import type { Primary } from "../operate/targets.js";
 import { LAST_APPLIED } from "./mask.js";
 
-/** The merge patch that `kubectl apply` sends: all of the file, and `null` for what it said last time and now lacks. */
+/**
+ * The merge patch that `kubectl apply` sends: all of the file, and `null` for what it said last time and now lacks. A key
+ * with no value removes its field too, unless it had none last time.
+ */
 function withRemovals(last: unknown, next: unknown): unknown {
   if (!isRecord(last) || !isRecord(next)) return next;
   const keys = [...new Set([...Object.keys(last), ...Object.keys(next)])];
   const valueOf = (key: string): unknown => (Object.hasOwn(next, key) ? withRemovals(last[key], next[key]) : null);
-  return Object.fromEntries(keys.map((key) => [key, valueOf(key)]));
+  return Object.fromEntries(
+    keys.filter((key) => last[key] !== null || next[key] !== null).map((key) => [key, valueOf(key)]),
+  );
+}
+
+/** kubectl takes a key with no value, and a server-side apply refuses it. */
+function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (!isRecord(value)) return value;
+  return Object.fromEntries(
+    Object.entries(value).flatMap(([key, each]) => (each === null ? [] : [[key, withoutNulls(each)]])),
+  );
 }
 
 function lastApplied({ metadata }: KubeObject): unknown {
@@ -31,9 +53,35 @@ function storable(object: KubeObject, namespace: string | undefined): object {
   const body = { ...object, status: undefined, metadata: { name, namespace, labels, annotations, finalizers } };
   const texts = "stringData" in object && isSecret(body) && isRecord(object.stringData) && object.stringData;
   if (!texts) return body;
-  const encoded = Object.entries(texts).map(([key, text]) => [key, Buffer.from(String(text)).toString("base64")]);
+  const entries = Object.entries(texts);
+  // A value that is not text is passed on as it is, for the server to refuse.
+  const encoded = entries.map(([key, text]) => [
+    key,
+    typeof text === "string" ? Buffer.from(text).toString("base64") : text,
+  ]);
   const data = { ...("data" in object && isRecord(object.data) ? object.data : {}), ...Object.fromEntries(encoded) };
   return { ...body, stringData: undefined, data };
+}
+
+/** Does to `overlay` what `kubectl apply` would, and returns the call that decided the outcome. */
+async function applyAsKubectl(
+  server: Transport,
+  overlay: Transport,
+  target: { resource: Resource; namespace?: string; name: string },
+  object: KubeObject,
+): Promise<[Call, Reply]> {
+  const { body: live } = await overlay.call({ verb: "get", ...target });
+  const last = isKubeObject(live) ? lastApplied(live) : undefined;
+  const body = storable(object, target.namespace);
+  const apply: Call = { verb: "apply", ...target, manager: "kubectl", body: Object(withoutNulls(body)) };
+  const removes = isKubeObject(last) || (isKubeObject(live) && !isDeepStrictEqual(apply.body, body));
+  if (!removes) return [apply, await overlay.call(apply)];
+  // A patch drops a misspelt field in silence, where kubectl has it refused.
+  const tried = await server.call({ ...apply, dryRun: true });
+  if (!succeeded(tried) && causeOf(tried).includes("field not declared in schema")) return [apply, tried];
+  const earlier = isKubeObject(last) ? storable(last, target.namespace) : {};
+  const patch: Call = { ...apply, verb: "patch", body: Object(withRemovals(earlier, body)) };
+  return [patch, await overlay.call(patch)];
 }
 
 interface Applied {
@@ -73,13 +121,7 @@ export async function applyFiles(
       throw new Error(`${file}: ${kind.kind} ${name} is in the namespace ${namespace}, but -n says ${onlyNamespace}`);
     }
     const target = { resource: kind.resource, namespace, name };
-    const { body: live } = await overlay.call({ verb: "get", ...target });
-    const last = isKubeObject(live) ? lastApplied(live) : undefined;
-    const body = storable(object, namespace);
-    const call: Call = isKubeObject(last)
-      ? { verb: "patch", ...target, manager: "kubectl", body: Object(withRemovals(storable(last, namespace), body)) }
-      : { verb: "apply", ...target, manager: "kubectl", body };
-    const reply = await overlay.call(call);
+    const [call, reply] = await applyAsKubectl(scope.connection, overlay, target, object);
     if (!succeeded(reply) || !isKubeObject(reply.body))
       throw new Error(`${file}: ${new ApiError(call, reply).message}`);
     if (namespace) result.namespaces.push(namespace);

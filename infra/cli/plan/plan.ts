@@ -10,6 +10,7 @@ import type { Scope } from "../operate/scope.js";
 import { secretData } from "../operate/secret.js";
 import { controllersOf, everyPrimary, narrowed, primariesNamed, titleOf } from "../operate/targets.js";
 import { UsageError } from "../usage.js";
+import { planCrds } from "./crds.js";
 import { changeLines, changesIn, type Change } from "./diff.js";
 import { applyFiles } from "./files.js";
 import { Mask } from "./mask.js";
@@ -29,13 +30,31 @@ export interface PlanRequest {
 export interface Plan {
   passes: ({ kind: string; namespace?: string; name: string; controller: string } & Rehearsal)[];
   changes: Change[];
+  /** Why a CRD of the code cannot be installed. With any, no pass is planned. */
+  refusals: string[];
   notes: string[];
 }
+
+const INSTALLED_CRDS = "The server tries each write against the installed CRDs, which differ from this code's.";
 
 function codeLacking({ guessed, install, descriptions }: Scope): string | undefined {
   const names = (install?.descriptions ?? []).map(({ name }) => name);
   const lacking = names.filter((name) => !descriptions.some((each) => each.name === name));
   return guessed && lacking.length > 0 ? `the cluster runs ${lacking.join(", ")}, whose code is not here` : undefined;
+}
+
+/** The functions of the kinds that are named, and of the primaries in the files. */
+async function functionsAskedFor(scope: Scope, { words = [], manifests = [] }: PlanRequest): Promise<string[]> {
+  const kinds = words[0]?.includes("/") ? words.map((word) => word.replace(/\/.*/s, "")) : words.slice(0, 1);
+  // A kind that is unknown is reported where its objects are read.
+  const named = await Promise.all(kinds.map((kind) => narrowed(scope, kind).catch(() => undefined)));
+  const inFiles = scope.controllers.filter(({ controller: { primary } }) =>
+    manifests.some(
+      ({ object }) =>
+        object.kind === primary.kind && String(object.apiVersion).startsWith(`${primary.resource.group}/`),
+    ),
+  );
+  return [...named.flatMap((each) => each?.controllers ?? []), ...inFiles].map((known) => known.function);
 }
 
 async function planWith(mask: Mask, scope: Scope, request: PlanRequest): Promise<Plan> {
@@ -49,7 +68,21 @@ async function planWith(mask: Mask, scope: Scope, request: PlanRequest): Promise
   const overlay = new Overlay(mask.watching(scope.connection));
   const transport = mask.watching(overlay);
 
-  const { primaries, namespaces, notes } = await applyFiles(scope, transport, manifests ?? [], request.namespace);
+  const { refusals, notes } = await planCrds(scope, overlay, await functionsAskedFor(scope, request));
+  if (refusals.length > 0)
+    return { passes: [], changes: changesIn(overlay.entries.values(), mask), refusals, notes: [...new Set(notes)] };
+  const changesCrds = changesIn(overlay.entries.values(), mask).length > 0;
+  if (changesCrds) notes.push(INSTALLED_CRDS);
+
+  const { primaries, namespaces, ...files } = await applyFiles(
+    scope,
+    transport,
+    manifests ?? [],
+    request.namespace,
+  ).catch((error: unknown) => {
+    throw changesCrds ? new Error(`${messageOf(error)}. ${INSTALLED_CRDS}`) : error;
+  });
+  notes.push(...files.notes);
   if (named) primaries.push(...(await primariesNamed(scope, words)));
   else if (first !== undefined || primaries.length === 0) {
     const places = allNamespaces ? [undefined] : [...new Set([scope.namespace, ...namespaces])];
@@ -84,11 +117,12 @@ async function planWith(mask: Mask, scope: Scope, request: PlanRequest): Promise
   return {
     passes: passes.map((pass) => ({ ...pass, stoppedAt: masked(pass.stoppedAt), error: masked(pass.error) })),
     changes: changesIn(overlay.entries.values(), mask),
+    refusals,
     notes: [...new Set(notes)],
   };
 }
 
-/** What applying the manifests, and then one pass over each primary, would change. It writes nothing. */
+/** What applying the code's CRDs and the manifests, and then one pass over each primary, would change. It writes nothing. */
 export function plan(scope: Scope, request: PlanRequest): Promise<Plan> {
   const mask = new Mask();
   return planWith(mask, scope, request).catch((error: unknown) => {
@@ -96,7 +130,7 @@ export function plan(scope: Scope, request: PlanRequest): Promise<Plan> {
   });
 }
 
-export function planLines({ passes, changes, notes }: Plan): Line[] {
+export function planLines({ passes, changes, refusals, notes }: Plan): Line[] {
   const endings = passes.flatMap(({ kind, stoppedAt, error, ...place }): Line[] => {
     const pass = `The pass over ${kind} ${objectKey(place)}`;
     if (error) return [{ text: `${pass} would fail: ${error}`, colour: "red" }];
@@ -115,10 +149,12 @@ export function planLines({ passes, changes, notes }: Plan): Line[] {
   const total = changes.length > 0 ? counts.join(", ") : "no changes";
   const stopped = passes.filter(({ stoppedAt }) => stoppedAt).length;
   const partial = stopped > 0 ? `, ${stopped} shown only in part` : "";
+  const summary = `${counted(passes.length, "pass", "passes")}${partial}: ${total}${partial && " so far"}`;
   return [
     ...changes.flatMap(changeLines),
     ...notes,
+    ...refusals.map((text): Line => ({ text, colour: "red" })),
     ...endings,
-    `${counted(passes.length, "pass", "passes")}${partial}: ${total}${partial && " so far"}. Nothing was written.`,
+    `${refusals.length > 0 ? "No pass was planned" : summary}. Nothing was written.`,
   ];
 }

@@ -1,11 +1,18 @@
-import { ConfigMap, Namespace, Secret, Service, z } from "rouse";
-import { expect } from "vitest";
+import { execFile } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { ConfigMap, defineResource, Namespace, Secret, Service, z } from "rouse";
+import { expect, inject } from "vitest";
 import { formatJson } from "../../../infra/cli/operate/output.js";
+import { applyFiles } from "../../../infra/cli/plan/files.js";
+import { Overlay } from "../../../infra/cli/plan/overlay.js";
 import { plan, planLines } from "../../../infra/cli/plan/plan.js";
+import { tempFolder } from "../../support/cli.js";
 import { scenarios } from "../../support/scenarios.js";
 import { Widget } from "../core/resources.js";
 import { configMap, createWidget, editWidget, widgetController } from "../core/widget.js";
-import { recordInstall, scopeFor, text } from "./scope.js";
+import { recordInstall, scopeFor, text, unused } from "./scope.js";
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 const controllers = widgetController({
@@ -112,6 +119,96 @@ scenarios("plan", { controllers, deliveries: ["local"] }, (scenario) => {
     expect(actions(result)).toEqual(["delete ConfigMap a", "update Widget w"]);
     expect(result.changes.find(({ kind }) => kind === "Widget").diff).toContain("   value: mine");
   });
+
+  scenario(
+    "a key with no value, or a misspelt one, has the outcome that kubectl apply gives it",
+    { start: false },
+    async (rouse, context) => {
+      const { kubectl, kubeconfig } = inject("cluster");
+      const cwd = tempFolder(context);
+      const flags = [`--kubeconfig=${kubeconfig}`, "--cache-dir=cache", `--namespace=${rouse.namespace}`];
+      const live = { value: "mine", ref: "kept", names: ["a"] };
+      const empty = { value: null, names: null };
+      const cases = [
+        { name: "new", spec: empty },
+        { name: "created", live, spec: empty },
+        { name: "applied", live, last: { value: "mine" }, spec: empty },
+        { name: "applied-empty", live, last: empty, spec: empty },
+        { name: "misspelt", live, last: { value: "mine" }, sepc: { value: "x" } },
+      ];
+      const scope = await scopeFor(rouse, controllers, { needsCode: true });
+      const ours = [];
+      for (const { name, live, last, ...fields } of cases) {
+        const annotations = last && { [LAST_APPLIED]: JSON.stringify(inFile(Widget, name, { spec: last }).object) };
+        if (live) await rouse.create(Widget, { metadata: { name, annotations }, spec: live });
+        const entry = inFile(Widget, name, fields);
+        writeFileSync(join(cwd, `${name}.json`), JSON.stringify(entry.object));
+        const applied = applyFiles(scope, new Overlay(rouse.admin), [entry]);
+        ours.push(
+          await applied.then(
+            ({ primaries }) => primaries[0].object.spec,
+            ({ message }) => message,
+          ),
+        );
+      }
+      const refusal = await promisify(execFile)(kubectl, [...flags, "apply", "-f", "."], { cwd }).catch(
+        ({ stderr }) => stderr,
+      );
+      expect([ours.pop(), refusal]).toEqual([expect.stringContaining("sepc"), expect.stringContaining("sepc")]);
+      expect(ours).toEqual(
+        await Promise.all(cases.slice(0, -1).map(async ({ name }) => (await rouse.get(Widget, name)).spec)),
+      );
+    },
+  );
+
+  scenario(
+    "a change to the CRD is shown, and one that the server would refuse is an error",
+    { start: false },
+    async (rouse) => {
+      const codeWith = (change) =>
+        widgetController({ for: defineResource({ ...Widget.definition, ...change }), reconcile() {} });
+      await createWidget(rouse);
+      for (const request of [{ allNamespaces: true }, { words: ["widget/w"] }]) {
+        const result = await planned(rouse, request, codeWith({ version: "v2" }));
+        expect(result.text).toMatch(
+          /^The CRD widgets.test.rouse.dev would be refused: .*storedVersions.* at v2, and the cluster serves v1\nNo pass was planned/,
+        );
+        expect(result.refusals).toHaveLength(1);
+      }
+      const wider = codeWith({
+        spec: Widget.definition.spec.extend({ colour: z.string().optional(), ref: z.int().optional() }),
+      });
+      expect((await planned(rouse, {}, wider)).text).toMatch(
+        /^update CustomResourceDefinition widgets.test.rouse.dev\n[^]*\+ +colour:\n/,
+      );
+      const manifests = [inFile(Widget, "w", { spec: { ref: 3 } })];
+      await expect(planned(rouse, { manifests }, wider)).rejects.toThrow(/spec.ref.* against the installed CRDs/);
+
+      /** Plans while the CRD is read as `change` leaves it. */
+      async function withCrd(change, code) {
+        const call = async (next) => {
+          const reply = await rouse.admin.call(next);
+          return next.resource.plural === "customresourcedefinitions" && next.verb === "get" ? change(reply) : reply;
+        };
+        return text(
+          planLines(
+            await plan(await scopeFor(rouse, code, { connection: { call }, needsCode: true, more: [unused] }), {}),
+          ),
+        );
+      }
+      const foreign = ({ code, body }) => ({
+        code,
+        body: code === 200 ? { ...body, metadata: { name: body.metadata.name } } : body,
+      });
+      expect(await withCrd(foreign, wider)).not.toContain("CustomResourceDefinition");
+      expect(await withCrd(foreign, codeWith({ version: "v2" }))).toContain(
+        "does not fit: the code takes Widget at v2",
+      );
+      expect(await withCrd(() => ({ code: 403, body: {} }), wider)).toContain(
+        "CRDs were not planned, as this account may not read",
+      );
+    },
+  );
 
   scenario("it stops at a step and at a mutating Service call, and runs neither", { start: false }, async (rouse) => {
     const ran = [];

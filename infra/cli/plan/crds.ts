@@ -1,0 +1,78 @@
+import { ApiError, bodyOf } from "../../../shared/kube/errors.js";
+import type { KubeObject } from "../../../shared/kube/object.js";
+import { succeeded, type Call, type Reply, type Transport } from "../../../shared/kube/transport.js";
+import type { HostedFunction } from "../../../shared/pass/hosted.js";
+import { readPath } from "../../../shared/runtime/json-path.js";
+import type { CustomResourceDefinition } from "../../../shared/schema/crd.js";
+import { CRDS, MANAGED_BY, NEVER_PRUNE, resourceCrdsOf } from "../../install/crds.js";
+import type { Scope } from "../operate/scope.js";
+
+export interface PlannedCrds {
+  /** Why the code cannot be deployed as it is. */
+  refusals: string[];
+  notes: string[];
+}
+
+/** Helm replaces the label with its own name, and leaves the annotations. */
+const isRouses = ({ metadata: { labels, annotations } }: KubeObject): boolean =>
+  labels?.[MANAGED_BY] === "rouse" || Object.entries(NEVER_PRUNE).every(([key, value]) => annotations?.[key] === value);
+
+function servedVersions(crd: KubeObject): unknown[] {
+  const versions = readPath(crd, ["spec", "versions"]);
+  return [versions].flat().flatMap((each) => (readPath(each, ["served"]) ? [readPath(each, ["name"])] : []));
+}
+
+async function planCrd(overlay: Transport, crd: CustomResourceDefinition, read: Reply): Promise<Partial<PlannedCrds>> {
+  const { name, labels } = crd.metadata;
+  const target = { resource: CRDS, name };
+  if (read.code === 403) return { notes: ["CRDs were not planned, as this account may not read them."] };
+  const live = read.code === 404 ? undefined : bodyOf<KubeObject>({ verb: "get", ...target }, read);
+  const version = crd.spec.versions[0].name;
+  const served = live ? servedVersions(live) : [version];
+  const mismatch = `the code takes ${crd.spec.names.kind} at ${version}, and the cluster serves ${served.join(", ")}`;
+  const unserved = served.includes(version) ? [] : [`The CRD ${name} does not fit: ${mismatch}`];
+  if (live && !isRouses(live)) return { refusals: unserved };
+
+  const owner = live?.metadata.labels?.[MANAGED_BY] ?? labels[MANAGED_BY];
+  const metadata = { ...crd.metadata, labels: { ...labels, [MANAGED_BY]: owner } };
+  const write: Call = { verb: "apply", ...target, body: { ...crd, metadata } };
+  const reply = await overlay.call(write);
+  if (succeeded(reply)) return {};
+  if (reply.code === 403)
+    return { refusals: unserved, notes: ["CRDs were not planned, as this account may not change them."] };
+  const error = new ApiError(write, reply);
+  if (![400, 422].includes(reply.code)) throw error;
+  const advice = unserved.length > 0 ? `. Keep the resource's version: ${mismatch}` : "";
+  return { refusals: [`The CRD ${name} would be refused: ${error.message}${advice}`] };
+}
+
+/**
+ * Applies to `overlay` the CRDs of the `chosen` functions, or with none of all that the cluster uses. A CRD that another
+ * project installed stays as it is.
+ */
+export async function planCrds(
+  { hosted, guessed, install }: Scope,
+  overlay: Transport,
+  chosen: readonly string[],
+): Promise<PlannedCrds> {
+  const candidates = hosted.filter(({ description }) => chosen.length === 0 || chosen.includes(description.name));
+  const reads = await Promise.all(
+    resourceCrdsOf(candidates).map(async (crd) => ({
+      crd,
+      read: await overlay.call({ verb: "get", resource: CRDS, name: crd.metadata.name }),
+    })),
+  );
+  const readsOf = ({ resources }: HostedFunction): typeof reads =>
+    reads.filter(({ crd }) => resources.some(({ plural, group }) => crd.metadata.name === `${plural}.${group}`));
+  const isUsed = (fn: HostedFunction): boolean =>
+    chosen.length > 0 ||
+    !guessed ||
+    Boolean(install?.descriptions.some(({ name }) => name === fn.description.name)) ||
+    readsOf(fn).some(({ read }) => read.code !== 404);
+  const wanted = [...new Set(candidates.filter(isUsed).flatMap(readsOf))];
+  const results = await Promise.all(wanted.map(({ crd, read }) => planCrd(overlay, crd, read)));
+  return {
+    refusals: results.flatMap(({ refusals = [] }) => refusals),
+    notes: results.flatMap(({ notes = [] }) => notes),
+  };
+}
