@@ -1,6 +1,8 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
 import { CreateQueueCommand, SendMessageCommand } from "@aws-sdk/client-sqs";
 import { expect, test } from "vitest";
-import { queueVerdicts } from "../../infra/cli/doctor/delivery.js";
+import { queueVerdicts } from "../../infra/cli/doctor/queue.js";
 import { deadLetterLines, deadLetterQueue, readDeadLetters } from "../../infra/cli/operate/dead-letters.js";
 import { isSafeToAsk, queueFacts } from "../../infra/cli/operate/queue.js";
 import { startLocalSqs } from "../../infra/sandbox/local-sqs.js";
@@ -45,8 +47,24 @@ test("doctor finds a missing queue and dead letters", async (context) => {
   const route = { queueUrl: [live.replace("live", "{function}")], given: true, timeoutMs: 30_000 };
   expect(await queueVerdicts({ descriptions: [{ name: "live" }, { name: "typo" }] }, route)).toMatchObject([
     { result: "ok", detail: "the queue of live holds 1 hint" },
-    { result: "fail", detail: expect.stringContaining("typo.fifo") },
+    {
+      result: "fail",
+      detail: expect.stringContaining("typo.fifo"),
+      fix: expect.stringMatching(/^deploy the function/),
+    },
     { result: "warn", detail: "13 dead letters", fix: `rouse dlq --queue-url ${dead}` },
+  ]);
+});
+
+test("doctor blames the link, and not the deploy, when SQS does not answer", async (context) => {
+  const { live } = await queues(context);
+  const dead = createServer((socket) => socket.resetAndDestroy());
+  await once(dead.listen(0, "127.0.0.1"), "listening");
+  context.onTestFinished(() => void dead.close());
+  process.env.AWS_ENDPOINT_URL = process.env.AWS_ENDPOINT_URL_SQS = `http://127.0.0.1:${dead.address().port}`;
+  const route = { queueUrl: [live], given: true, timeoutMs: 30_000 };
+  expect(await queueVerdicts({ descriptions: [{ name: "live" }] }, route)).toMatchObject([
+    { result: "fail", fix: expect.stringMatching(/^check this machine's link/) },
   ]);
 });
 

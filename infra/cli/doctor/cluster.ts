@@ -8,7 +8,7 @@ import { RECEIPTS } from "../../../shared/protocol/receipt-homes.js";
 import { readPath } from "../../../shared/runtime/json-path.js";
 import { INSTALL } from "../../install/names.js";
 import { alertGrants, electionGrant, grantsFor, recordsGrant, type Identity } from "../../install/rbac.js";
-import { applyLine, kubectlLine, rouseLine } from "../operate/advice.js";
+import { applyLine, forwarderLogLine, kubectlLine, rouseLine } from "../operate/advice.js";
 import type { InstalledForwarder } from "../operate/forwarder.js";
 import { readLeader } from "../operate/leader.js";
 import { counted, relative } from "../operate/output.js";
@@ -139,9 +139,10 @@ export function forwarderVerdict(scope: Scope, forwarder: InstalledForwarder | u
   return (available > 0 ? warn : fail)(detail, `${kubectl} describe pods -l app.kubernetes.io/name=rouse`);
 }
 
-export async function leaderVerdict(scope: Scope): Promise<Verdict> {
+/** A forwarder with no pods has no log to read. */
+export async function leaderVerdict(scope: Scope, hasNoPods?: boolean): Promise<Verdict> {
   const leader = await readLeader(scope);
-  const fix = kubectlLine(scope, `-n ${scope.installNamespace} logs deployment/${INSTALL.deployment}`);
+  const fix = hasNoPods ? "start the forwarder, as told above" : forwarderLogLine(scope);
   if (!leader) return fail("no replica holds the Lease, so no hints are sent", fix);
   const detail = `${leader.holder} renewed the Lease ${relative(leader.renewedAt, Date.now())}`;
   return leader.expired ? fail(`${detail}, and nobody has taken over`, fix) : ok(detail);

@@ -1,7 +1,7 @@
 import { objectKey } from "../../../shared/kube/object.js";
 import { epochMatches } from "../../../shared/protocol/check-in.js";
 import type { DeliveryFlags } from "../delivery-options.js";
-import { applyLine, renderAgain, rouseLine, warningAdvice } from "../operate/advice.js";
+import { applyLine, forwarderLogLine, renderAgain, rouseLine, warningAdvice } from "../operate/advice.js";
 import { describeCheckIn, describeMissing, expectedEpochOf, type CheckIn } from "../operate/check-ins.js";
 import { checkInsOf, type Finding } from "../operate/examine.js";
 import type { StaleFlags } from "../operate/flags.js";
@@ -13,7 +13,9 @@ import { findStranded, groupStranded } from "../operate/stranded.js";
 import { survey } from "../operate/survey.js";
 import { checking, fail, ok, warn, type Check, type Verdict } from "./check.js";
 import { crdVerdicts, forwarderVerdict, leaderVerdict, rbacVerdicts, recordsVerdicts } from "./cluster.js";
-import { queueVerdicts, relayVerdicts, type Route } from "./delivery.js";
+import { queueVerdicts } from "./queue.js";
+import { relayVerdicts } from "./relay.js";
+import type { Route } from "./route.js";
 
 export type DoctorFlags = StaleFlags & DeliveryFlags;
 
@@ -32,13 +34,16 @@ function installVerdict(scope: Scope): Verdict {
 }
 
 /** Rouse works without check-ins, so none of these is a failure. */
-function checkInVerdict(checkIn: CheckIn): Verdict {
+function checkInVerdict(scope: Scope, checkIn: CheckIn): Verdict {
   const { standing } = checkIn;
   const detail = describeCheckIn(checkIn, Date.now());
   if (standing === "current" || standing === "off") return ok(detail);
   if (standing === "hidden") return warn(`not checked: ${detail}`, "run this as a cluster administrator");
-  const mend = standing === "replaced" ? "" : "mend what is not ok above, or ";
-  return warn(detail, `${mend}upgrade the function and the forwarder; until then, apply the install after each deploy`);
+  const upgrade = "upgrade the function and the forwarder, and until then apply the install after each deploy";
+  if (standing === "replaced") return warn(detail, upgrade);
+  // The cluster's link can be down while this machine's is up, and then every check above is ok.
+  const mend = `mend what is not ok above, or the cluster's link to the function: ${forwarderLogLine(scope)}`;
+  return warn(detail, `${mend}. If either is of a release without check-ins, ${upgrade}`);
 }
 
 function contractVerdicts(scope: Scope, checkIns: CheckIn[]): Verdict[] {
@@ -162,9 +167,19 @@ export async function diagnose(whole: Scope, flags: DoctorFlags): Promise<Check[
     checking("RBAC", () => rbacVerdicts(scope, flags.namespace)),
     checking("records", () => recordsVerdicts(scope)),
     install ? checking("forwarder", async () => forwarderVerdict(scope, await forwarder)) : [],
-    install ? checking("leader", () => leaderVerdict(scope)) : [],
+    install
+      ? checking("leader", async () =>
+          leaderVerdict(
+            scope,
+            await forwarder?.then(
+              (each) => !each?.wanted,
+              () => false,
+            ),
+          ),
+        )
+      : [],
     checking("delivery", deliveryVerdicts),
-    checking("check-in", async () => (await checkIns).map(checkInVerdict)),
+    checking("check-in", async () => (await checkIns).map((each) => checkInVerdict(scope, each))),
     checking("contract", async () => contractVerdicts(scope, await checkIns)),
     install ? checking("epoch", async () => epochVerdicts(scope, await checkIns, await findings)) : [],
     checking("passes", async () => passVerdicts(scope, await findings)),

@@ -36,9 +36,19 @@ export function warningAdvice(scope: Selected, reason: string): string | undefin
   return {
     Fighting: "stop the other writer, make both want the same value, or have the controller leave that field out",
     Throttled: "stop the changes, or have the controller read only the fields that it needs, with .fields()",
-    Repeating: "look in the forwarder's log for a watch that fails, and for a proxy that alters what either side reads",
+    Repeating: `look for a proxy that alters replies, or for a watch that fails: ${forwarderLogLine(scope)}`,
     OutdatedInstall: `run this ${renderAgain(scope)}`,
     NotWatched: `mend the cause that it names; "${doctor}" checks the forwarder's rights`,
     ReceiptNotStored: `let Rouse write to the resource, or run "${doctor}" to see why no Receipt object is kept`,
   }[reason];
+}
+
+export const forwarderLogLine = (scope: Selected): string =>
+  kubectlLine(scope, `-n ${scope.installNamespace} logs deployment/${INSTALL.deployment}`);
+
+/** Puts the file relay.key into the install's Secret, whether or not that exists. */
+export function storeKeyLine(scope: Selected): string {
+  const secret = `secret generic ${INSTALL.relayKeySecret} --from-file=${INSTALL.relayKeyField}=relay.key`;
+  const print = kubectlLine(scope, `-n ${scope.installNamespace} create ${secret} --dry-run=client -o yaml`);
+  return `${print} | ${kubectlLine(scope, "apply --server-side --force-conflicts -f -")}`;
 }

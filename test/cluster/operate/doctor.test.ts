@@ -1,5 +1,8 @@
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { promisify } from "node:util";
 import { ConfigMap, Role, RoleBinding, Secret } from "rouse";
-import { expect } from "vitest";
+import { expect, inject } from "vitest";
 import { measureRate } from "../../../infra/cli/cost/rate.js";
 import { diagnose } from "../../../infra/cli/doctor/doctor.js";
 import { isTroubled, statusRows } from "../../../infra/cli/operate/status.js";
@@ -9,8 +12,10 @@ import { eventually } from "../../../infra/testing/eventually.js";
 import { formatRelayKey, newRelayKey } from "../../../shared/delivery/relay/key.js";
 import { relayApp } from "../../../shared/delivery/relay/receive.js";
 import { hostFunction } from "../../../shared/pass/hosted.js";
+import { openRegistry } from "../../../shared/registry/registry.js";
 import { listen } from "../../../shared/runtime/http-server.js";
 import { silentLog } from "../../../shared/runtime/log.js";
+import { CLI, tempFolder } from "../../support/cli.js";
 import { scenarios } from "../../support/scenarios.js";
 import { createWidget, editWidget, mirror, poke, widgetController } from "../core/widget.js";
 import {
@@ -160,6 +165,45 @@ scenarios("doctor", { controllers: mirror, deliveries: ["local"] }, (scenario) =
     expect(await withKey(newRelayKey())).toBe("fail: test does not accept the cluster's key");
     expect(await withKey(key)).toMatch(/^ok: test answers/);
   });
+
+  scenario(
+    "the advice for a removed key works as printed, and a dead link is not blamed on the deploy",
+    { start: false },
+    async (rouse, context) => {
+      const cwd = tempFolder(context);
+      let findKey = (...key) => openRegistry(join(cwd, "registry.json")).findKey(...key);
+      const app = relayApp(fn, { findKey: (...key) => findKey(...key), settings: {}, log: silentLog });
+      const relay = await listen(app, { host: "127.0.0.1", port: 0 });
+      context.onTestFinished(() => relay.close(0));
+      await recordInstall(rouse, mirror, "test", "relay");
+      await recordForwarder(rouse, `--relay-url=test=${relay.url}`);
+      await recordCheckIn(rouse, mirror, "test", Date.now() - 3 * 3_600_000);
+      await rouse.create(Secret, {
+        metadata: { name: "rouse-relay-key" },
+        stringData: { key: formatRelayKey(newRelayKey()) },
+      });
+      const { kubectl, kubeconfig } = inject("cluster");
+      async function fixes() {
+        const scope = { ...(await scopeFor(rouse, mirror)), chosenBy: ["--kubeconfig", kubeconfig] };
+        const checks = await diagnose(scope, { staleAfter: 600_000, requestTimeout: 60_000 });
+        return Object.fromEntries(checks.map(({ check, result, fix }) => [check, fix ?? result]));
+      }
+
+      const first = await fixes();
+      expect(first.delivery).toContain("rouse key new test --registry REGISTRY");
+      const line = first.delivery.slice(first.delivery.indexOf("rouse key new")).replace("REGISTRY", "registry.json");
+      const programs = `rouse() { "${process.execPath}" "${CLI}" "$@"; }; kubectl() { "${kubectl}" --cache-dir=cache "$@"; }`;
+      await promisify(execFile)("sh", ["-c", `${programs}; ${line}`], { cwd });
+      expect((await fixes()).delivery).toBe("ok");
+      expect(first.leader).toBe("start the forwarder, as told above");
+      expect(first["check-in"]).toMatch(/the cluster's link to the function: kubectl .* logs deployment/);
+
+      findKey = () => Promise.reject(new Error("unreadable"));
+      expect((await fixes()).delivery).toMatch(/^mend the function's registry/);
+      await relay.close(0);
+      expect((await fixes()).delivery).toMatch(/^check this machine's link.* logs deployment\/rouse-forwarder$/);
+    },
+  );
 
   for (const home of ["the status", "a Receipt object"])
     scenario(`cost counts the passes that run while it watches, with their receipts in ${home}`, async (rouse) => {

@@ -1,0 +1,74 @@
+import { relayClient } from "../../../shared/delivery/relay/client.js";
+import { newRelayKey, parseRelayKey, type RelayKey } from "../../../shared/delivery/relay/key.js";
+import { systemClock } from "../../../shared/runtime/clock.js";
+import { messageOf } from "../../../shared/runtime/text.js";
+import { INSTALL } from "../../install/names.js";
+import { urlsFor } from "../delivery-options.js";
+import { storeKeyLine } from "../operate/advice.js";
+import type { Scope } from "../operate/scope.js";
+import { secretData } from "../operate/secret.js";
+import { fail, ok, warn, type Verdict } from "./check.js";
+import { correctUrl, mendLink, type Route } from "./route.js";
+
+/** A key is printed only once and cannot be registered again, so the way out is always a new one. */
+const replaceKey = (scope: Scope, cluster: string): string =>
+  `rouse key new ${cluster} --registry REGISTRY > relay.key && ${storeKeyLine(scope)}`;
+
+/** For any answer that is not about the key. */
+function fixFor(answer: string, scope: Scope, route: Route): string {
+  if (answer.startsWith("no answer from ")) {
+    // The URL is left out, since it could hold the word.
+    if (!/certificate/.test(answer.slice(answer.indexOf(": ")))) return mendLink(scope, route, "--relay-url");
+    return "renew or correct the server's certificate; for a private authority, set NODE_EXTRA_CA_CERTS here, and render the install with --ca-config-map";
+  }
+  const [, status = "", said = ""] = / answered HTTP (\d+)(?:: (.*))?$/s.exec(answer) ?? [];
+  if (said.startsWith("the request is stale")) return "set this machine's clock, or the function's";
+  if (said === "the request is not signed") return "let the proxy before the function pass the rouse-* headers";
+  if (said === "the registry cannot be read") return "mend the function's registry; the function's log has the cause";
+  if (status === "429") return "wait, or raise the function's concurrency";
+  if (status.startsWith("5")) return "read the function's log, and that of any proxy before it";
+  const url = correctUrl(route, "--relay-url");
+  return /^40[137]$/.test(status)
+    ? `let requests reach the function with no login besides their signature, or ${url}`
+    : url;
+}
+
+/** Sends each function an empty, signed request. It says "unreadable" only if key, cluster, clock and name are right. */
+export async function relayVerdicts(scope: Scope, route: Route): Promise<Verdict[]> {
+  const { connection, descriptions, install, installNamespace } = scope;
+  const cluster = install?.cluster ?? "default";
+  const urlOf = urlsFor("relay", route, descriptions);
+  const secret = install && (await secretData(connection, scope, INSTALL.relayKeySecret));
+  let key: RelayKey;
+  try {
+    key = secret ? parseRelayKey(secret[INSTALL.relayKeyField] ?? "") : newRelayKey();
+  } catch {
+    const where = `${installNamespace}/${INSTALL.relayKeySecret}`;
+    return [fail(`the Secret ${where} holds no relay key`, `make one and store it: ${replaceKey(scope, cluster)}`)];
+  }
+
+  async function probe(name: string): Promise<Verdict> {
+    const options = { url: urlOf(name), key: () => key, allowInsecure: route.allowInsecure, clock: systemClock };
+    const signal = AbortSignal.timeout(route.timeoutMs);
+    const answer = await relayClient(name, options)(cluster, Buffer.of(), signal).then(
+      () => "an empty request was accepted",
+      messageOf,
+    );
+    if (/answered HTTP 400: /.test(answer)) return ok(`${name} answers this machine, and accepts the cluster's key`);
+    if (!/answered HTTP 401: the signature/.test(answer)) return fail(answer, fixFor(answer, scope, route));
+    if (secret) {
+      const misnamed = `if "rouse cluster list" shows the key ${key.id} under another name than ${cluster}, render the install with that --cluster`;
+      return fail(
+        `${name} does not accept the cluster's key`,
+        `${misnamed}; else replace the key: ${replaceKey(scope, cluster)}`,
+      );
+    }
+    return warn(
+      `${name} answers, but the key was not checked`,
+      install || scope.hidden
+        ? `use an account that may read ${INSTALL.relayKeySecret}`
+        : 'look for "pass not answered" in the log of "rouse forward", which alone has the key',
+    );
+  }
+  return Promise.all(descriptions.map(({ name }) => probe(name)));
+}
