@@ -24,6 +24,13 @@ export function withDeliveryOptions(command: Command, choices: readonly Delivery
     .option("--allow-insecure", "let --relay-url be plain HTTP beyond loopback");
 }
 
+/** A cluster may well be registered as "default", so leaving out --cluster is no error. */
+export function unnamedCluster(command: Command, flags: DeliveryFlags): string | undefined {
+  if (deliveryOf(flags) === "local" || command.getOptionValueSource("cluster") !== "default") return undefined;
+  const registering = flags.relayUrl ? "key new" : "cluster add";
+  return `--cluster was not given, so this cluster is named "default". Functions refuse it unless that is the name that "rouse ${registering}" was given`;
+}
+
 export function deliveryOf({ delivery, queueUrl, relayUrl }: DeliveryFlags): DeliveryName {
   const implied = queueUrl ? "sqs" : relayUrl ? "relay" : "local";
   if (!delivery || delivery === implied) return implied;

@@ -2,16 +2,15 @@ import { readFileSync } from "node:fs";
 import { parseRelayKey, type RelayKey } from "../../shared/delivery/relay/key.js";
 import { parseDescription, type FunctionDescription } from "../../shared/protocol/description.js";
 import { decodeText } from "../../shared/runtime/decode-text.js";
+import { parseJsonText } from "../../shared/runtime/json-text.js";
 import type { Log } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
 
 function readDescription(path: string): FunctionDescription {
   try {
-    return parseDescription(JSON.parse(decodeText(readFileSync(path))));
+    return parseDescription(parseJsonText(decodeText(readFileSync(path)), "it"));
   } catch (cause) {
-    // A syntax error quotes the file, which may be the wrong one and hold a key.
-    const why = cause instanceof SyntaxError ? "it is not JSON" : messageOf(cause);
-    throw new Error(`cannot read the description ${path}: ${why}; "rouse build" writes one`, { cause });
+    throw new Error(`cannot read the description ${path}: ${messageOf(cause)}; "rouse build" writes one`, { cause });
   }
 }
 

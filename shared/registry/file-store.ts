@@ -2,6 +2,7 @@ import { mkdir, open, readFile, realpath, rename, rm, type FileHandle } from "no
 import { dirname } from "node:path";
 import { pause, systemClock } from "../runtime/clock.js";
 import { decodeText } from "../runtime/decode-text.js";
+import { parseJsonText } from "../runtime/json-text.js";
 import { isRecord } from "../runtime/json.js";
 import { messageOf } from "../runtime/text.js";
 import type { Section, Store } from "./store.js";
@@ -21,13 +22,7 @@ async function read(path: string): Promise<Record<string, unknown>> {
     throw new Error(`cannot read the registry ${path}: ${messageOf(error)}`, { cause: error });
   }
   if (text.trim() === "") return { v: 1 };
-  let json: unknown;
-  try {
-    json = JSON.parse(text);
-  } catch {
-    // The parser's message would quote the file, credentials included.
-    throw new Error(`the registry ${path} is not JSON`);
-  }
+  const json = parseJsonText(text, `the registry ${path}`);
   if (isRecord(json) && json.v === 1) return json;
   throw new Error(`${path} is not a version 1 registry`);
 }

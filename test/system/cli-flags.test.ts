@@ -1,3 +1,5 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { runCli, tempFolder } from "../support/cli.js";
 import { PROJECT, render } from "./install-cluster.js";
@@ -37,9 +39,11 @@ test.for([
   "--context prod -n team cost -o=json",
   "--context=prod -nteam cost -ojson --request-timeout=1m30s",
   "cost -A -o json",
-  "cluster list --registry=none.json -o json",
+  "cluster list --registry=empty.json -o json",
 ])("rouse %s is read as kubectl would read it", async (line, context) => {
-  const { code, stdout, stderr } = await runCli(context, line.split(" "), { cwd: tempFolder(context) });
+  const cwd = tempFolder(context);
+  writeFileSync(join(cwd, "empty.json"), "");
+  const { code, stdout, stderr } = await runCli(context, line.split(" "), { cwd });
   expect([code, stderr, stdout[0]]).toEqual([0, "", "{"]);
 });
 
@@ -64,4 +68,13 @@ test.for([
   const { code, stdout, stderr } = await runCli(context, line.split(" "), { cwd: PROJECT });
   expect(code).toBeGreaterThan(0);
   expect({ stdout, stderr }).toEqual({ stdout: "", stderr: expect.stringContaining(cause) });
+});
+
+test.for([
+  ["render --image=x --relay-url=https://example.test", 0, /--cluster was not given.*"default".*rouse key new/],
+  ["render --image=x --relay-url=https://example.test --cluster=default", 0, /^(?![^]*--cluster)/],
+  ["forward --queue-url=http://127.0.0.1:1/a.fifo --description=none", 1, /--cluster was not given.*rouse cluster add/],
+])("rouse %s warns of the cluster's name only if none was chosen", async ([line, code, warning], context) => {
+  const result = await runCli(context, line.split(" "), { cwd: PROJECT });
+  expect(result).toMatchObject({ code, stderr: expect.stringMatching(warning) });
 });

@@ -204,7 +204,7 @@ test("rouse serve answers its probe, and explains a wrong path, method, port or 
   const at = project(context);
   const server = startCli(context, ["serve"], at);
   const { url } = await server.logged("serving");
-  expect(server.stderr).toContain("holds no relay key yet");
+  expect(server.stderr).toContain("holds no relay key yet (its file does not exist)");
   const post = { method: "POST" };
   const replies = await Promise.all(
     [["/healthz"], ["/demo", post], ["/demo/", post], ["/demo"], ["/other", post]].map(([path, init]) =>

@@ -2,7 +2,7 @@ import { lstatSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileS
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { openRegistry } from "../../shared/registry/registry.js";
-import { tempFolder } from "../support/cli.js";
+import { runCli, tempFolder } from "../support/cli.js";
 
 const entry = { v: 1, keys: [{ id: "a", secret: "sécret" }] };
 const clean = JSON.stringify({ v: 1, keys: { east: entry }, "settings/fn": { PORT: 80, WORD: "hi" } }, null, 2);
@@ -38,9 +38,12 @@ test("a write goes through a symbolic link, and keeps what it does not know", as
 });
 
 test.for([
-  ['{"token": top-secret', /registry \S+ is not JSON$/],
+  ['{"token": top-secret', /registry \S+ is not JSON: see line 1, column 11$/],
+  ['{\r\n  "v": 1,\r\n\r\n}', /is not JSON: remove the trailing comma on line 2$/],
+  ['{"v": 1,\n"note": ",]",\n"list": [1,]}', /is not JSON: remove the trailing comma on line 3$/],
+  ['{"v": 1\n"keys": {}}', /is not JSON: see line 2, column 1$/],
   ['{"name": "my-package"}', /is not a version 1 registry$/],
-])("a file that holds %s is left as it is", async ([content, problem], context) => {
+])("a file that holds %j is left as it is", async ([content, problem], context) => {
   const folder = tempFolder(context);
   writeFileSync(join(folder, "file"), content);
   await expect(openRegistry(join(folder, "file")).store.put("keys", "a", "{}")).rejects.toThrow(problem);
@@ -49,4 +52,22 @@ test.for([
 
 test.for(["ssm:", "ssm:rouse", "ssm://rouse", "ssm:/a b"])("%s is refused as a location", (location) => {
   expect(() => openRegistry(location)).toThrow("such as ssm:/rouse/prod");
+});
+
+test("a mistyped registry is named, and a command that starts one says so", async (context) => {
+  const cwd = tempFolder(context);
+  const rouse = (line) => runCli(context, [...line.split(" "), "--registry=regsitry.json"], { cwd });
+  for (const result of await Promise.all(["cluster list", "cluster remove edge", "key retire edge"].map(rouse)))
+    expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining("no registry file regsitry.json;") });
+  expect(readdirSync(cwd)).toEqual([]);
+
+  const { stdout, stderr } = await rouse("key new edge");
+  expect(stderr).toContain("no registry file regsitry.json, so it was made");
+  expect((await rouse(`key retire edge ${stdout.split(".")[0]}`)).stderr).toMatch(
+    /Next: rouse key new edge --registry regsitry.json\n$/,
+  );
+  expect(await rouse("cluster list")).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/^No clusters in regsitry.json/),
+  });
 });

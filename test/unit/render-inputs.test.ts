@@ -33,7 +33,9 @@ test("a description reads the same however it was saved, and a wrong file is not
   }
   expect(() => readDescriptions([path, path])).toThrow("two descriptions are of the function a");
   writeFileSync(path, "hunter2");
-  expect(() => readDescriptions([path])).toThrow(/json: it is not JSON; "rouse build" writes one$/);
+  expect(() => readDescriptions([path])).toThrow(
+    /json: it is not JSON: see line 1, column 1; "rouse build" writes one$/,
+  );
 });
 
 test("the relay key follows its file, and the last good one outlives a bad file", (context) => {

@@ -63,12 +63,18 @@ async function add(
   );
 }
 
-async function list({ store }: Registry, { output }: { output?: "json" }): Promise<void> {
+async function list({ store }: Registry, { output, registry }: RegistryFlags & { output?: "json" }): Promise<void> {
   const { parseClusterEntry, parseKeysEntry } = await import("../../../shared/registry/entries.js");
   const [clusters, keys] = await Promise.all([store.list("clusters"), store.list("keys")]);
   const names = [...new Set([...clusters.keys(), ...keys.keys()])].sort();
-  if (names.length === 0 && !output)
-    return advise('No clusters. Add one with "rouse cluster add" (sqs) or "rouse key new" (relay).');
+  if (names.length === 0 && !output) {
+    const doubt = registry.startsWith("ssm:")
+      ? " If there should be, check that prefix, and your AWS region and account."
+      : "";
+    return advise(
+      `No clusters in ${printable(registry)}.${doubt} Add one with "rouse cluster add" (sqs) or "rouse key new" (relay).`,
+    );
+  }
 
   function parsed<T>(
     name: string,
@@ -132,7 +138,7 @@ export function addClusterCommand(program: Command): void {
     .option("--server <url>", "the API server as functions reach it (default: the kubeconfig's, with its CA)")
     .option("--ca-file <path>", "the API server's certificate authority")
     .option("--no-check", "do not try the address and credentials first")
-    .action((name, flags) => withRegistry(flags, name, (registry) => add(name, flags, registry)));
+    .action((name, flags) => withRegistry(flags, name, (registry) => add(name, flags, registry), { creates: true }));
   withExample(
     withKubeconfig(adding),
     "rouse cluster add prod --registry ssm:/rouse/prod --context prod --eks prod --sender AROAEXAMPLEROLEID",

@@ -5,7 +5,7 @@ import type { Transport } from "../../../shared/kube/transport.js";
 import type { FunctionDescription } from "../../../shared/protocol/description.js";
 import type { Log, LogLevel } from "../../../shared/runtime/log.js";
 import { promptShutdownSignal } from "../../../shared/runtime/shutdown.js";
-import { deliveryOf, urlsFor, withDeliveryOptions, type DeliveryFlags } from "../delivery-options.js";
+import { deliveryOf, unnamedCluster, urlsFor, withDeliveryOptions, type DeliveryFlags } from "../delivery-options.js";
 import {
   builtOption,
   checkInOption,
@@ -55,7 +55,7 @@ async function descriptionsFor({ description, functions, built }: ForwardFlags):
   return (await import("../../build/load.js")).loadDescriptions(functions, built);
 }
 
-async function forward(flags: ForwardFlags): Promise<void> {
+async function forward(flags: ForwardFlags, command: Command): Promise<void> {
   const signal = promptShutdownSignal();
   const delivery = deliveryOf(flags);
   if (delivery === "local") throw new UsageError('pass --queue-url or --relay-url, or use "rouse run" to need neither');
@@ -63,6 +63,8 @@ async function forward(flags: ForwardFlags): Promise<void> {
   const { preflight } = await import("../preflight.js");
   const { serveForwarder } = await import("../serve-forwarder.js");
   const log = logFor(flags);
+  const unnamed = unnamedCluster(command, flags);
+  if (unnamed) log.warn(unnamed);
   const descriptions = await descriptionsFor(flags);
   const urlOf = urlsFor(delivery, flags, descriptions);
   const targets = descriptions.map((description) => ({ description, url: urlOf(description.name) }));

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { KeysEntry } from "../../../shared/registry/entries.js";
 import type { Store } from "../../../shared/registry/store.js";
 import { INSTALL } from "../../install/names.js";
+import { storeKeyLine } from "../operate/advice.js";
 import { registryOption, withExample } from "../options.js";
 import { advise, withRegistry } from "../with-registry.js";
 
@@ -33,14 +34,13 @@ async function create(store: Store, cluster: string, location: string): Promise<
   await save(store, cluster, [...older, { ...key, created: new Date().toISOString() }]);
   process.stdout.write(`${formatRelayKey(key)}\n`);
 
-  const { namespace, relayKeySecret, relayKeyField } = INSTALL;
   const install = `  rouse render --cluster ${cluster} --functions NAMES --relay-url URL --image IMAGE | kubectl apply --server-side --field-manager=rouse -f -`;
   advise(
     `Made the key ${key.id} for ${cluster}. It is printed only this once: keep it in a file, such as relay.key.`,
     ...(older.length > 0
       ? ["Next, give it to the forwarder:"]
       : ["Next, install the forwarder and give it the key:", install]),
-    `  kubectl -n ${namespace} create secret generic ${relayKeySecret} --from-file=${relayKeyField}=relay.key --dry-run=client -o yaml | kubectl apply --server-side --force-conflicts -f -`,
+    `  ${storeKeyLine({ chosenBy: [], installNamespace: INSTALL.namespace })}`,
   );
   if (older.length > 0)
     advise(
@@ -49,7 +49,7 @@ async function create(store: Store, cluster: string, location: string): Promise<
     );
 }
 
-async function retire(store: Store, cluster: string, id: string | undefined): Promise<void> {
+async function retire(store: Store, cluster: string, id: string | undefined, location: string): Promise<void> {
   const keys = await keysOf(store, cluster);
   const retired = id === undefined ? keys.slice(0, -1) : keys.filter((key) => key.id === id);
   if (keys.length === 0) throw new Error(`${cluster} has no relay key; see "rouse cluster list"`);
@@ -61,7 +61,9 @@ async function retire(store: Store, cluster: string, id: string | undefined): Pr
   await save(store, cluster, kept);
   advise(
     `Retired ${idsOf(retired)}, which functions refuse within a minute.`,
-    kept.length > 0 ? `Still valid: ${idsOf(kept)}.` : `${cluster} has no key now. Next: rouse key new ${cluster}`,
+    kept.length > 0
+      ? `Still valid: ${idsOf(kept)}.`
+      : `${cluster} has no key now. Next: rouse key new ${cluster} ${registryFlag(location)}`,
   );
 }
 
@@ -71,13 +73,17 @@ export function addKeyCommand(program: Command): void {
     .command("new <cluster>")
     .description("add a key for a cluster and print it; older keys stay valid")
     .addOption(registryOption().makeOptionMandatory())
-    .action((cluster, flags) => withRegistry(flags, cluster, ({ store }) => create(store, cluster, flags.registry)));
+    .action((cluster, flags) =>
+      withRegistry(flags, cluster, ({ store }) => create(store, cluster, flags.registry), { creates: true }),
+    );
   withExample(creating, "rouse key new shop-7 --registry ssm:/rouse/prod > relay.key");
   const retiring = key
     .command("retire <cluster> [id]")
     .description("remove one of a cluster's keys, or all but its newest")
     .addOption(registryOption().makeOptionMandatory())
-    .action((cluster, id, flags) => withRegistry(flags, cluster, ({ store }) => retire(store, cluster, id)));
+    .action((cluster, id, flags) =>
+      withRegistry(flags, cluster, ({ store }) => retire(store, cluster, id, flags.registry)),
+    );
   withExample(retiring, "rouse key retire shop-7 --registry ssm:/rouse/prod");
   withExample(key, "rouse key new shop-7 --registry ssm:/rouse/prod > relay.key");
 }

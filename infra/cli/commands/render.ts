@@ -2,7 +2,14 @@ import { InvalidArgumentError, type Command } from "commander";
 import type { FunctionDescription } from "../../../shared/protocol/description.js";
 import { DELIVERIES, type DeliveryName } from "../../install/names.js";
 import type { Install } from "../../install/shape.js";
-import { deliveryOf, repeated, urlsFor, withDeliveryOptions, type DeliveryFlags } from "../delivery-options.js";
+import {
+  deliveryOf,
+  repeated,
+  unnamedCluster,
+  urlsFor,
+  withDeliveryOptions,
+  type DeliveryFlags,
+} from "../delivery-options.js";
 import {
   builtOption,
   checkInOption,
@@ -129,6 +136,8 @@ async function render(given: RenderFlags, command: Command): Promise<void> {
     await writeChart(flags.helm, chartFiles(install, values, command.parent?.version() ?? "0.0.0"));
     console.error(`Wrote a chart to ${flags.helm}.`);
   }
+  const unnamed = unnamedCluster(command, flags);
+  if (unnamed) console.error(`${unnamed}.`);
   const names = crds.map(({ metadata }) => metadata.name).join(", ");
   if (names) console.error(`This includes the CRDs ${names}. Pass --no-crds if another project has installed any.`);
 }

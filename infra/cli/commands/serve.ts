@@ -3,6 +3,7 @@ import type { LogLevel } from "../../../shared/runtime/log.js";
 import { outliveStrayPromises, shutdownSignal, untilAborted } from "../../../shared/runtime/shutdown.js";
 import { messageOf } from "../../../shared/runtime/text.js";
 import { builtOption, functionsOption, logFor, logLevelOption, registryOption, withExample } from "../options.js";
+import { isMissingFile } from "../with-registry.js";
 
 interface ServeFlags {
   functions?: string[];
@@ -33,9 +34,13 @@ async function serve(flags: ServeFlags): Promise<void> {
   const registry = openRegistry(flags.registry);
   // A wrong location is told at once, not as refused requests. A role that may only get keys by name still serves.
   if (!flags.registry.startsWith("ssm:") && (await registry.store.list("keys")).size === 0) {
-    log.warn("the registry holds no relay key yet, so every request is refused; add one with `rouse key new`", {
-      registry: flags.registry,
-    });
+    const cause = isMissingFile(flags.registry) ? " (its file does not exist)" : "";
+    log.warn(
+      `the registry holds no relay key yet${cause}, so every request is refused; add one with \`rouse key new\``,
+      {
+        registry: flags.registry,
+      },
+    );
   }
 
   const app = new Hono().get("/healthz", (c) => c.text("ok\n"));
