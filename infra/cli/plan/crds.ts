@@ -71,6 +71,11 @@ export async function planCrds(
     readsOf(fn).some(({ read }) => read.code !== 404);
   const wanted = [...new Set(candidates.filter(isUsed).flatMap(readsOf))];
   const results = await Promise.all(wanted.map(({ crd, read }) => planCrd(overlay, crd, read)));
+  const unused = candidates.filter((fn) => !isUsed(fn)).map(({ description }) => description.name);
+  if (unused.length > 0)
+    results.push({
+      notes: [`Not planned, as this cluster has none of their CRDs: ${unused.join(", ")}. See --functions.`],
+    });
   return {
     refusals: results.flatMap(({ refusals = [] }) => refusals),
     notes: results.flatMap(({ notes = [] }) => notes),

@@ -53,9 +53,7 @@ function storable(object: KubeObject, namespace: string | undefined): object {
   const body = { ...object, status: undefined, metadata: { name, namespace, labels, annotations, finalizers } };
   const texts = "stringData" in object && isSecret(body) && isRecord(object.stringData) && object.stringData;
   if (!texts) return body;
-  const entries = Object.entries(texts);
-  // A value that is not text is passed on as it is, for the server to refuse.
-  const encoded = entries.map(([key, text]) => [
+  const encoded = Object.entries(texts).map(([key, text]) => [
     key,
     typeof text === "string" ? Buffer.from(text).toString("base64") : text,
   ]);
@@ -120,6 +118,10 @@ export async function applyFiles(
     if (namespace && onlyNamespace && namespace !== onlyNamespace) {
       throw new Error(`${file}: ${kind.kind} ${name} is in the namespace ${namespace}, but -n says ${onlyNamespace}`);
     }
+    const texts = isSecret(object) && isRecord(object.stringData) ? Object.entries(object.stringData) : [];
+    const [unquoted] = texts.find(([, text]) => text !== null && typeof text !== "string") ?? [];
+    if (unquoted)
+      throw new Error(`${file}: stringData.${unquoted} of the Secret ${name} is not text; put it in quotes`);
     const target = { resource: kind.resource, namespace, name };
     const [call, reply] = await applyAsKubectl(scope.connection, overlay, target, object);
     if (!succeeded(reply) || !isKubeObject(reply.body))

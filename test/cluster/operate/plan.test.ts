@@ -200,6 +200,7 @@ scenarios("plan", { controllers, deliveries: ["local"] }, (scenario) => {
         code,
         body: code === 200 ? { ...body, metadata: { name: body.metadata.name } } : body,
       });
+      expect(await withCrd((reply) => reply, wider)).toContain("as this cluster has none of their CRDs: unused.");
       expect(await withCrd(foreign, wider)).not.toContain("CustomResourceDefinition");
       expect(await withCrd(foreign, codeWith({ version: "v2" }))).toContain(
         "does not fit: the code takes Widget at v2",
@@ -251,6 +252,9 @@ scenarios("plan", { controllers, deliveries: ["local"] }, (scenario) => {
     expect(result.text).toContain("db://me:***@host");
     expect(result.text).toContain("would fail: *** was refused");
     expect(formatJson(result)).not.toMatch(/hunter|aHVudGVy|§|wqc=/);
+    await expect(
+      planned(rouse, { manifests: [inFile(Secret, "token", { stringData: { pin: 1234 } })] }, careless),
+    ).rejects.toThrow(/^in.yaml:7: stringData.pin of the Secret token is not text; put it in quotes$/);
   });
 
   scenario("a setting is masked, and the rest of the environment is not sought", { start: false }, async (rouse) => {
