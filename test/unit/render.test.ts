@@ -50,6 +50,7 @@ test.for([
 
 test("on sqs the forwarder's account does not get the function's role, and on the relay it does", () => {
   expect(subjectsByRole(rendered({ delivery: "sqs", functionUsers: ["lambda"] }))).toEqual({
+    "rouse-system:rouse-alerts": ["rouse-forwarder"],
     "rouse-system:rouse-forwarder": ["rouse-forwarder"],
     "rouse-system:rouse-function": ["rouse-function", "lambda"],
   });
@@ -60,6 +61,20 @@ test("Rouse's own two CRDs come without the functions' too, and nothing prunes t
   const crds = rendered({ crds: [] }).of("CustomResourceDefinition");
   expect(crds.map(({ metadata }) => metadata.name)).toEqual(["checkins.rouse.dev", "receipts.rouse.dev"]);
   for (const { metadata } of crds) expect(metadata.annotations["helm.sh/resource-policy"]).toBe("keep");
+});
+
+test("on sqs the forwarder may write nothing but Events, and those only where it serves", () => {
+  const { all } = rendered({ delivery: "sqs", served: ["a", "b"] });
+  const roles = all.filter(({ metadata, rules }) => rules && metadata.name === "rouse-system:rouse-alerts");
+  expect(roles.map(({ metadata, rules }) => [metadata.namespace, rules.map(({ resources }) => resources)])).toEqual([
+    ["a", [["events"]]],
+    ["b", [["events"]]],
+  ]);
+});
+
+test.for(["local", "sqs", "relay"])("on %s the concurrency is passed on only if it is given", (delivery) => {
+  expect(rendered({ delivery, concurrency: 3 }).container.args).toContain("--concurrency=3");
+  expect(rendered({ delivery }).container.args.join()).not.toContain("concurrency");
 });
 
 test("the time between check-ins is passed on only if it is given", () => {
