@@ -43,6 +43,8 @@ export interface ForwarderStats extends Counters {
   primaries: number;
   /** Primaries for which a hint is owed or unanswered. */
   busy: number;
+  /** Primaries whose last pass showed a warning. */
+  warned: number;
   viewSize: number;
   oldestUnansweredMs: number;
   /** How long the quietest watch has gone without a sign of life. */
@@ -135,6 +137,7 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
         synced: trackers.every(({ active }) => active),
         primaries: primaries.length,
         busy: primaries.filter(({ state }) => state !== "resting").length,
+        warned: primaries.filter(({ warned }) => warned).length,
         viewSize: [...views.values()].reduce((sum, { size }) => sum + size, primaries.length),
         oldestUnansweredMs:
           now - primaries.reduce((oldest, each) => Math.min(oldest, each.unansweredSince ?? now), now),

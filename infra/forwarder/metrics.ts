@@ -47,6 +47,7 @@ export function formatMetrics(stats: ForwarderStats | undefined): string {
     ),
     single("rouse_primaries", "Primaries served, counted for each controller.", stats?.primaries),
     single("rouse_busy_primaries", "Primaries for which a hint is owed or unanswered.", stats?.busy),
+    single("rouse_warned_primaries", "Primaries whose last pass showed a warning.", stats?.warned),
     single("rouse_view_objects", "Objects in the view, primaries included.", stats?.viewSize),
     single(
       "rouse_watch_silence_seconds",

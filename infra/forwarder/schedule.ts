@@ -122,6 +122,11 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     return this.#outstanding?.since;
   }
 
+  /** Its last pass showed a warning. */
+  get warned(): boolean {
+    return this.#answer?.warning !== undefined;
+  }
+
   /** A receipt on the primary has taken the place of the one in its Receipt object. */
   get supersedesObject(): boolean {
     return this.#inObject !== undefined && this.#onPrimary?.over?.includes(this.#inObject.id) === true;

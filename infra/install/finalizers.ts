@@ -1,5 +1,5 @@
 // Finds Rouse's finalizers from the objects alone. After a rollback, no description names the controller that added one.
-import { ApiError, bodyOf } from "../../shared/kube/errors.js";
+import { ApiError, bodyOf, isAbsent } from "../../shared/kube/errors.js";
 import { objectKey, type KubeObject, type LiveMetadata } from "../../shared/kube/object.js";
 import { resourceName, type Call, type Transport } from "../../shared/kube/transport.js";
 import type { ControllerDescription, Source } from "../../shared/protocol/description.js";
@@ -119,13 +119,13 @@ export async function removeFinalizer(
   const read: Call = { verb: "get", resource, namespace, name };
   for (let tries = 1; ; tries++) {
     const stored = await transport.call(read);
-    if (stored.code === 404) return false;
+    if (isAbsent(stored)) return false;
     const { uid: storedUid, resourceVersion, finalizers = [] } = bodyOf<KubeObject>(read, stored).metadata;
     if (storedUid !== uid || !finalizers.includes(finalizer)) return false;
     const metadata = { resourceVersion, finalizers: finalizers.filter((each) => each !== finalizer) };
     const write: Call = { ...read, verb: "patch", body: { metadata }, dryRun };
     const reply = await transport.call(write);
-    if (reply.code === 404) return false;
+    if (isAbsent(reply)) return false;
     if (reply.code === 409 && tries < MOST_TRIES) continue;
     bodyOf(write, reply);
     return true;

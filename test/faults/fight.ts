@@ -1,4 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
+import { Event } from "rouse";
 import { patiently } from "./pod.js";
 import { Left, Right, Rope } from "./project/resources.js";
 
@@ -18,6 +19,11 @@ export async function fight({ client, forwarder }) {
   await Promise.all(Object.entries(SIDES).map(([side, kind]) => set(kind, side, side)));
   await delay(FIGHT_MS);
   await patiently("the fight to be logged", () => /"name":"(left|right)","guard":"rate"/.test(forwarder.output()));
+  await patiently("an Event to name the other side", async () =>
+    (await client.list(Event)).some(({ message }) =>
+      /'rouse-(left|right)' changes in Rope .*rope: spec\.value/.test(message),
+    ),
+  );
   const record = Object.keys(SIDES).map((side) => ({
     side,
     hints: linesOf(side).filter(({ message }) => message === "hint").length,

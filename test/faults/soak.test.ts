@@ -25,10 +25,13 @@ const wrongObjects = async (site) => [...(await site.workload.wrong()), ...(awai
 async function converged(site) {
   const idle = async () => {
     const { waiting = 0, taken = 0 } = (await site.queued?.()) ?? {};
-    return waiting + taken === 0 && /^rouse_busy_primaries 0$/m.test(await site.metrics());
+    const metrics = await site.metrics();
+    return (
+      waiting + taken === 0 && /^rouse_busy_primaries 0$/m.test(metrics) && /^rouse_warned_primaries 0$/m.test(metrics)
+    );
   };
   await patiently(`${site.delivery} to converge`, async () => {
-    if (!(await idle())) throw new Error("hints are still owed, unanswered or queued");
+    if (!(await idle())) throw new Error("hints are still owed, unanswered or queued, or a warning is still shown");
     const wrong = await wrongObjects(site);
     if (wrong.length === 0) return idle();
     await delay(2000); // The lists are large.

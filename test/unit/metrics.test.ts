@@ -9,6 +9,7 @@ const STATS = {
   synced: true,
   primaries: 8,
   busy: 1,
+  warned: 9,
   viewSize: 20,
   oldestUnansweredMs: 1500,
   watchSilenceMs: 135_000,
@@ -37,6 +38,7 @@ test("/metrics gives the leader's numbers, and a standby the same series at zero
     rouse_relists_total: "7",
     rouse_oldest_unanswered_hint_seconds: "1.5",
     rouse_view_objects: "20",
+    rouse_warned_primaries: "9",
   });
   const standby = samplesIn(await (await (await monitorOf(context, {})).get("/metrics")).text());
   expect(Object.keys(standby)).toEqual(Object.keys(samplesIn(text)));

@@ -56,6 +56,8 @@ scenarios("a primary that does not come to rest", { controllers: mirror }, (scen
     await repeat(rouse, 3, meddle);
     await expectWarning(rouse, "Fighting", /field manager 'rival'.* ConfigMap test-\w+\/w: data\.value$/);
 
+    expect(rouse.stats.warned).toBe(1);
+
     // A forwarder that starts anew keeps the warning up for a while, and then takes it away with one pass.
     await rouse.start();
     forget(rouse);
