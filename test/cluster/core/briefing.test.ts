@@ -236,7 +236,7 @@ scenarios("a child that is being deleted", { controllers: mirror, start: false }
     ["ensure", "one"],
   ]) {
     scenario(`is made anew by an ${write} of "${value}" that does not await the delete`, async (rouse) => {
-      let doomed;
+      let doomed = "";
       const reconcile = async ({ spec }, ctx) => {
         const live = await ctx.get(ConfigMap, "w");
         const deletion = live && live.metadata.uid === doomed && ctx.delete(live);
