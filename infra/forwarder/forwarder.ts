@@ -88,7 +88,7 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
     const tracker = new Tracker(runtime, controller, served, lane, checkIns, records);
     receiptObjects.ledgers.set(controller.name, tracker);
     const primaries = feeds.subscribe(candidatesOf(controller), served, tracker);
-    const needed = [...primaries, receiptObjects.feed, notices.feed];
+    const needed = [...primaries, receiptObjects.feed];
     const watches = new WatchHealth(tracker, primaries);
     for (const source of controller.sources.filter(({ tracked }) => tracked)) {
       const namespaces = namespacesOf(controller, source, options.namespaces);
@@ -101,7 +101,7 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
       tracker.kinds.set(source.id, { source, view, own });
       needed.push(...watches.observe(source, feeds.subscribe(source, namespaces, view)));
     }
-    starts.push(Promise.all(needed.map((feed) => feed?.synced)).then(() => tracker.start()));
+    starts.push(Promise.all([notices.tried, ...needed.map((feed) => feed?.synced)]).then(() => tracker.start()));
     return tracker;
   }
 

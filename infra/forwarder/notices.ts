@@ -6,7 +6,9 @@ import type { Ledger } from "./receipt-objects.js";
 import type { Feed, Feeds, Subscriber } from "./watch.js";
 
 export class Notices implements Subscriber {
-  readonly feed: Feed | undefined;
+  /** Resolves after the first list, even if it failed: Events may have a store of their own, and passes need none. */
+  readonly tried: Promise<void>;
+  readonly #feed: Feed | undefined;
 
   constructor(
     feeds: Feeds,
@@ -14,12 +16,16 @@ export class Notices implements Subscriber {
     private readonly ledgers: ReadonlyMap<string, Ledger>,
     private readonly install: string | undefined,
   ) {
-    this.feed = install ? feeds.subscribeOptional(noticesIn(install), this) : undefined;
+    const feed = (this.#feed = install ? feeds.subscribeOptional(noticesIn(install), this) : undefined);
+    this.tried = new Promise((resolve) => {
+      feed?.observers.push(resolve);
+      void Promise.resolve(feed?.synced).then(resolve);
+    });
   }
 
   /** Where a function may leave a notice. It is `undefined` unless one that was left there would be seen. */
   get namespace(): string | undefined {
-    return this.feed?.available ? this.install : undefined;
+    return this.#feed?.available ? this.install : undefined;
   }
 
   put(object: KubeObject): void {

@@ -10,7 +10,7 @@ import type { Cause } from "../../shared/protocol/hint.js";
 import { PAUSED_ANNOTATION, POKED_ANNOTATION } from "../../shared/protocol/identity.js";
 import { newest, type StoredReceipt } from "../../shared/protocol/receipt-homes.js";
 import type { InputName } from "../../shared/protocol/receipt.js";
-import { brief, type Warning } from "../../shared/protocol/warning.js";
+import type { Warning } from "../../shared/protocol/warning.js";
 import { backoff } from "../../shared/runtime/clock.js";
 import type { LogFields } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
@@ -27,6 +27,8 @@ import type { Change, Reader } from "./view.js";
 /** A hint, with its resends, that no new receipt has answered yet. */
 interface Outstanding {
   id: string;
+  /** That of its first send. */
+  cause: Cause;
   since: number;
   /** Sends that the delivery took, or is working on. */
   sends: number;
@@ -65,9 +67,6 @@ const FAN_OUT = 8;
 /** This many passes in a row that mend nothing are worth a warning, and so is a hint that is unanswered for this long. */
 const REPEATS = 3;
 const UNANSWERED_MS = 30_000;
-
-const OUTDATED =
-  "Passes repeat, because the function's code is not what the forwarder was installed for. Apply the output of 'rouse render' again";
 
 /** Changes when a person asks for something: a new spec or a deletion, which raise the generation, a poke or a pause. */
 function intentOf({ metadata: { generation = 0, annotations = {} } }: KubeObject): string | number {
@@ -205,20 +204,17 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   /** The watches that fail, by source id, each with its warning. */
   watchesFail(failing: ReadonlyMap<string, string>): void {
     const { active, runtime } = this.#around;
-    const now = runtime.clock.now();
     // Until the controller has started, any watch holds up every primary.
-    const [message] = active
-      ? (this.#answer?.inputs.flatMap(({ kind }) => failing.get(kind) ?? []) ?? [])
-      : failing.values();
-    if (message && !active) return this.#alert({ reason: "NotWatched", message }, () => !this.#around.active);
-    if (message) this.#troubles.raise("NotWatched", message, now);
-    else this.#madeTroubles?.end("NotWatched");
-    if (this.#madeTroubles) runtime.backlog.add(this);
+    const needed = active ? (this.#answer?.inputs.map(({ kind }) => kind) ?? []) : [...failing.keys()];
+    const [message] = needed.flatMap((kind) => failing.get(kind) ?? []);
+    if (!message && !this.#madeTroubles) return;
+    this.#troubles.unwatched(message);
+    runtime.backlog.add(this);
   }
 
   /** The hint with this id is known to have ended without a receipt. */
   notAnswered(id: string, error: unknown): void {
-    const { clock, counters, log, tuning } = this.#around.runtime;
+    const { counters, log, tuning } = this.#around.runtime;
     const state = this.#state;
     if ((state.name !== "sending" && state.name !== "awaiting") || state.hint.id !== id) return;
     const { hint } = state;
@@ -227,7 +223,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     counters.failedSends++;
     log.warn("a hint was not answered, and will be sent again", { ...this.#fields(), error: hint.error });
     const read = error instanceof ReceiptNotStored ? error.inputs : undefined;
-    if (read) this.#troubles.raise("ReceiptNotStored", `Passes repeat, because ${hint.error}`, clock.now());
+    if (read) this.#troubles.notStored(hint.error);
     this.#stall(hint, this.#resendAfter(tuning.firstDelayMs, ++hint.failures), read);
     this.evaluate();
   }
@@ -271,13 +267,12 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     this.#urgency = undefined;
     const id = newHintId(around.runtime.random);
     const { since = clock.now(), sends = 0, failures = 0, follower } = earlier ?? {};
-    if (disagreement && disagreement.cause !== "epoch" && this.#guards.repeats >= REPEATS) {
-      const message = `Passes repeat, because each leaves a receipt that disagrees with what the forwarder sees of ${disagreement.subject}`;
-      this.#troubles.raise("Repeating", message, clock.now());
-    }
-    const warning = this.#madeTroubles?.tell(clock.now());
+    if (disagreement && disagreement.cause !== "epoch" && this.#guards.repeats >= REPEATS)
+      this.#troubles.repeating(disagreement.subject);
+    const warning = this.#madeTroubles?.tell();
     const hint: Outstanding = {
       id,
+      cause: earlier?.cause ?? cause,
       since,
       sends: sends + 1,
       failures,
@@ -346,17 +341,11 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   }
 
   get #troubles(): Troubles {
-    return (this.#madeTroubles ??= new Troubles(this.#around.controller.name));
+    return (this.#madeTroubles ??= new Troubles(this.#around, this));
   }
 
   #inheritWarning(): void {
-    const warning = this.#answer?.warning;
-    if (warning) this.#troubles.inherit(warning, this.#around.runtime.clock.now());
-  }
-
-  #alert({ reason, message }: Warning, holds: () => boolean, eventOnly = false): void {
-    if (!this.#troubles.takeAlert(this.#around.runtime.clock.now())) return;
-    this.#around.alert(this, { warning: { reason, message: brief(message) }, holds, eventOnly });
+    if (this.#answer?.warning) this.#troubles.inherit(this.#answer.warning);
   }
 
   get #outstanding(): Outstanding | undefined {
@@ -381,10 +370,8 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     const { runtime, lane, checkIns } = this.#around;
     const { clock, tuning, random } = runtime;
     const waited = this.#outstanding;
-    this.#madeTroubles?.end("ReceiptNotStored", "NotAnswered");
-    if (overwrote) this.#troubles.overwrote(overwrote, clock.now());
-    // A function of the first release shows no warning.
-    if (waited?.warning && waited.id === hint && !warning) this.#alert(waited.warning, () => true, true);
+    this.#madeTroubles?.answered(waited?.id === hint && !warning ? waited.warning : undefined);
+    if (overwrote) this.#troubles.overwrote(overwrote);
     this.#settleUntil = clock.now() + tuning.settleMs;
     this.#guards.answered(runtime);
     const answer = this.#answer;
@@ -397,7 +384,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
       const count = (this.#foreign?.count ?? 0) + 1;
       const retryAt = clock.now() + backoff(count, tuning.firstDelayMs, tuning.longestDelayMs, random());
       this.#foreign = { count, retryAt, asked: checkIns.ask(), expected: checkIns.expected };
-      if (count >= REPEATS) this.#troubles.raise("OutdatedInstall", OUTDATED, clock.now());
+      if (count >= REPEATS) this.#troubles.outdated();
     } else this.#foreign = undefined;
     this.#rest();
     if (waited) lane.worked();
@@ -432,21 +419,13 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     // The lane may start another hint at once, which must not happen in the middle of this one's change of state.
     queueMicrotask(hint.release);
     if (read) return;
-    this.#reportUnanswered(hint);
+    const { since, error, sends, changed, cause } = hint;
+    const outage = error !== undefined || around.checkIns.isOutOfReach || changed === "delivery";
+    // On a queue that lags, a recheck that carried this warning would call for another, and so on for ever.
+    const mayRun = !outage && sends > 1 && cause !== "recheck";
+    if (around.runtime.clock.now() - since >= UNANSWERED_MS) this.#troubles.unanswered({ since, error, mayRun });
     around.lane.stall(this);
     around.checkIns.suspect();
-  }
-
-  #reportUnanswered({ since, sends, error, changed }: Outstanding): void {
-    const { runtime, controller, checkIns } = this.#around;
-    const now = runtime.clock.now();
-    if (now - since < UNANSWERED_MS) return;
-    const message = `The controller ${controller.name} does not answer: ${error ?? "the forwarder sees no new receipt"}`;
-    this.#alert({ reason: "NotAnswered", message }, () => this.unansweredSince === since);
-    // Passes may be running all the same, as when the watch hangs. Each would take the warning away unless it is told.
-    const outage = error !== undefined || checkIns.isOutOfReach || changed === "delivery";
-    if (!outage && sends > 1) this.#troubles.raise("NotAnswered", message, now);
-    else this.#troubles.end("NotAnswered");
   }
 
   #nextTime(now: number): number {
@@ -483,7 +462,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
       this.#settleUntil = 0;
       this.#foreign = this.#urgency = undefined;
       this.#madeGuards?.forgive();
-      this.#madeTroubles?.end("Repeating", "OutdatedInstall");
+      this.#madeTroubles?.agreed();
     }
     const recheckAt = answer?.warning || this.#madeTroubles ? this.#troubles.recheckAt(answer?.warning) : Infinity;
     const wakeAt = answer?.wakeAt ?? Infinity;
@@ -496,7 +475,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     const mayLag = cause === "input" || (cause === "self" && answer?.home === "object");
     if (mayLag && !wake && now < this.#settleUntil) return Math.min(this.#settleUntil, wakeAt);
     const held = (ms: number): void => {
-      if (cause !== "recheck") this.#troubles.held(ms, disagreement?.subject, now);
+      if (cause !== "recheck") this.#troubles.held(ms, disagreement?.subject);
     };
     const owed = { disagreement, wakeAt, edited: this.#edited, fields: () => this.#fields(), held };
     if (cause !== "epoch") return this.#guards.allowedAt(around.runtime, owed);

@@ -3,6 +3,7 @@
 import type { KubeObject } from "../../shared/kube/object.js";
 import { keeperOf, managerOf } from "../../shared/protocol/identity.js";
 import { brief, RETELL_MS, type Warning } from "../../shared/protocol/warning.js";
+import type { Identity, Surroundings } from "./surroundings.js";
 
 /** A primary shows one warning. The first of these says most about the cause. */
 const REASONS = [
@@ -14,14 +15,14 @@ const REASONS = [
   "Repeating",
   "Throttled",
 ] as const;
-export type Reason = (typeof REASONS)[number];
+type Reason = (typeof REASONS)[number];
 
 /** A warning that ends by itself does so after at least this long without its cause. */
 const CALM_MS = 30_000;
 /** The rate limit may hold hints back for this long in all, as during a rollout, before that is worth a warning. */
 const HELD_MS = 15_000;
 /** A field that is put back this many times, with no longer gap than this, is being fought over. */
-const FIGHT = { rounds: 5, gapMs: 15 * 60_000, remembered: 4 };
+const FIGHT = { rounds: 5, gapMs: 15 * 60_000, remembered: 100 };
 
 /** The field manager of the last write, unless that was the controller's own. Times are in whole seconds. */
 function lastWriter({ metadata: { managedFields = [] } }: KubeObject, controller: string): string | undefined {
@@ -30,40 +31,37 @@ function lastWriter({ metadata: { managedFields = [] } }: KubeObject, controller
   return managedFields.findLast(({ time = "", manager = "" }) => time === latest && !own.includes(manager))?.manager;
 }
 
+/** What is known of a hint that no receipt has answered. */
+export interface Unanswered {
+  since: number;
+  /** Why its last send failed, if it did. */
+  error?: string;
+  /** Passes may be running all the same, as when the watch hangs. */
+  mayRun: boolean;
+}
+
 export class Troubles {
   readonly #active = new Map<string, { message: string; until: number }>();
+  /** In the order of their last rounds. */
   readonly #fights = new Map<string, { rounds: number; firstAt: number; lastAt: number }>();
   #held = { ms: 0, until: -Infinity };
   #lastChange: string | undefined;
   /** No pass is on its way to show the warning, so one must be asked for. */
   #untold = false;
-  #alertedAt = -Infinity;
+  /** When the forwarder last reported by itself: for want of a pass, and for a function that shows no warnings. */
+  readonly #alertedAt = { noPass: -Infinity, oldFunction: -Infinity };
 
-  constructor(private readonly controller: string) {}
-
-  /** The message stays as it first was while the warning lasts, so that it costs no more writes or Events. */
-  raise(reason: Reason, message: string, now: number, until = Infinity): void {
-    const earlier = this.#active.get(reason);
-    const lasts = earlier && earlier.until > now;
-    this.#active.set(reason, { message: lasts ? earlier.message : brief(message), until });
-    this.#untold ||= reason === "NotWatched" && !lasts;
-  }
-
-  end(...reasons: Reason[]): void {
-    for (const reason of reasons) this.#active.delete(reason);
-  }
-
-  /** Keeps up a warning that an earlier forwarder raised, for long enough to see whether its cause is still there. */
-  inherit({ reason, message }: Warning, now: number): void {
-    if (!this.#active.has(reason)) this.#active.set(reason, { message, until: now + CALM_MS });
-  }
+  constructor(
+    private readonly around: Pick<Surroundings, "runtime" | "controller" | "active" | "alert">,
+    private readonly primary: Identity & { readonly unansweredSince: number | undefined },
+  ) {}
 
   /** The warning for the hint that is going out. */
-  tell(now: number): Warning | undefined {
+  tell(): Warning | undefined {
     this.#untold = false;
     for (const reason of REASONS) {
       const trouble = this.#active.get(reason);
-      if (trouble && trouble.until > now) return { reason, message: trouble.message };
+      if (trouble && trouble.until > this.#now) return { reason, message: trouble.message };
     }
     return undefined;
   }
@@ -74,39 +72,102 @@ export class Troubles {
     return shown ? (this.#active.get(shown.reason)?.until ?? 0) : Infinity;
   }
 
-  /** Whether the forwarder may itself report on the primary now. */
-  takeAlert(now: number): boolean {
-    if (now - this.#alertedAt < RETELL_MS) return false;
-    this.#alertedAt = now;
-    return true;
+  /** Keeps up a warning that an earlier forwarder raised, for long enough to see whether its cause is still there. */
+  inherit({ reason, message }: Warning): void {
+    if (!this.#active.has(reason)) this.#active.set(reason, { message, until: this.#now + CALM_MS });
+  }
+
+  /** A new receipt has arrived. It has `ignored` the warning in its hint if the function is of the first release. */
+  answered(ignored: Warning | undefined): void {
+    this.#end("ReceiptNotStored", "NotAnswered");
+    this.#alertedAt.noPass = -Infinity;
+    if (ignored) this.#alert("oldFunction", ignored, () => true);
+  }
+
+  agreed(): void {
+    this.#end("Repeating", "OutdatedInstall");
   }
 
   /** `object` is `undefined` if it was deleted. */
   changed(what: string, object: KubeObject | undefined): void {
-    const writer = object && lastWriter(object, this.controller);
+    const writer = object && lastWriter(object, this.around.controller.name);
     if (writer) this.#lastChange = `${what} keeps being changed by the field manager '${writer}'`;
     else if (!object) this.#lastChange = `${what} keeps being deleted`;
   }
 
   /** The rate limit holds a hint back for `ms`. It is for a wake-up if there is no `subject` that disagrees. */
-  held(ms: number, subject: string | undefined, now: number): void {
+  held(ms: number, subject: string | undefined): void {
+    const now = this.#now;
     this.#held = { ms: (now < this.#held.until ? this.#held.ms : 0) + ms, until: now + ms + CALM_MS };
     if (this.#held.ms < HELD_MS) return;
     const cause = subject
       ? (this.#lastChange ?? `${subject} keeps changing`)
       : "the controller keeps asking for another";
-    this.raise("Throttled", `Passes are held back by the rate limit, because ${cause}`, now, this.#held.until);
+    this.#raise("Throttled", `Passes are held back by the rate limit, because ${cause}`, this.#held.until);
   }
 
   /** A pass has put back what another writer had changed. */
-  overwrote(what: string, now: number): void {
-    const earlier = this.#fights.get(what);
-    const { rounds = 0, firstAt = now } = earlier && now - earlier.lastAt <= FIGHT.gapMs ? earlier : {};
+  overwrote(what: string): void {
+    const now = this.#now;
+    for (const [key, { lastAt }] of this.#fights)
+      if (now - lastAt > FIGHT.gapMs || this.#fights.size > FIGHT.remembered) this.#fights.delete(key);
+    const { rounds = 0, firstAt = now } = this.#fights.get(what) ?? {};
     this.#fights.delete(what);
     this.#fights.set(what, { rounds: rounds + 1, firstAt, lastAt: now });
-    for (const key of [...this.#fights.keys()].slice(0, -FIGHT.remembered)) this.#fights.delete(key);
     if (rounds + 1 < FIGHT.rounds) return;
     const quietMs = Math.min(Math.max(CALM_MS, (3 * (now - firstAt)) / rounds), FIGHT.gapMs);
-    this.raise("Fighting", `Passes keep putting back ${what}`, now, now + quietMs);
+    this.#raise("Fighting", `Passes keep putting back ${what}`, now + quietMs);
+  }
+
+  repeating(subject: string): void {
+    const cause = `each leaves a receipt that disagrees with what the forwarder sees of ${subject}`;
+    this.#raise("Repeating", `Passes repeat, because ${cause}`);
+  }
+
+  outdated(): void {
+    const cause = "the function's code is not what the forwarder was installed for";
+    this.#raise("OutdatedInstall", `Passes repeat, because ${cause}. Apply the output of 'rouse render' again`);
+  }
+
+  notStored(cause: string): void {
+    this.#raise("ReceiptNotStored", `Passes repeat, because ${cause}`);
+  }
+
+  unanswered({ since, error = "the forwarder sees no new receipt", mayRun }: Unanswered): void {
+    const message = `The controller ${this.around.controller.name} does not answer: ${error}`;
+    this.#alert("noPass", { reason: "NotAnswered", message }, () => this.primary.unansweredSince === since);
+    // Any pass that runs takes the warning away, unless its hint carries it.
+    if (mayRun) this.#raise("NotAnswered", message);
+    else this.#end("NotAnswered");
+  }
+
+  /** `message` is `undefined` once every kind that the primary needs can be watched. */
+  unwatched(message: string | undefined): void {
+    if (!message) this.#end("NotWatched");
+    else if (this.around.active) this.#raise("NotWatched", message);
+    else this.#alert("noPass", { reason: "NotWatched", message }, () => !this.around.active);
+  }
+
+  get #now(): number {
+    return this.around.runtime.clock.now();
+  }
+
+  /** The message stays as it first was while the warning lasts, so that it costs no more writes or Events. */
+  #raise(reason: Reason, message: string, until = Infinity): void {
+    const earlier = this.#active.get(reason);
+    const lasts = earlier && earlier.until > this.#now;
+    this.#active.set(reason, { message: lasts ? earlier.message : brief(message), until });
+    this.#untold ||= reason === "NotWatched" && !lasts;
+  }
+
+  #end(...reasons: Reason[]): void {
+    for (const reason of reasons) this.#active.delete(reason);
+  }
+
+  #alert(why: "noPass" | "oldFunction", { reason, message }: Warning, holds: () => boolean): void {
+    if (this.#now - this.#alertedAt[why] < RETELL_MS) return;
+    this.#alertedAt[why] = this.#now;
+    const warning = { reason, message: brief(message) };
+    this.around.alert(this.primary, { warning, holds, eventOnly: why === "oldFunction" });
   }
 }

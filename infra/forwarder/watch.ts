@@ -15,6 +15,8 @@ export interface Subscriber {
 }
 
 const COMPLAIN_EVERY_MS = 60_000;
+/** Well above the longest pause between two tries. */
+const RAN_MS = 20_000;
 
 /** One watch, shared by every subscriber to its kind and scope. */
 export class Feed {
@@ -102,8 +104,10 @@ export class Feed {
 
   #failed(cause: string, code: number): void {
     const { clock, log, signal } = this.#runtime;
+    // A quiet watch gives no sign of life, but one that is cut after it has run for a while has missed nothing.
+    const ran = code === 0 && this.progressAt !== undefined && clock.now() - this.failedAt > RAN_MS;
     this.failedAt = clock.now();
-    this.failure = { cause, since: this.failure?.since ?? this.failedAt };
+    this.failure = { cause, since: (!ran && this.failure?.since) || this.failedAt };
     this.observers.forEach((observer) => observer());
     if (this.optional && code === 403) {
       this.available = false;

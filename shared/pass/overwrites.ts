@@ -15,8 +15,8 @@ function* lacking(held: unknown, others: readonly unknown[], path = ""): Generat
   }
 }
 
-function firstLacking(entry: ManagedFieldsEntry, object: KubeObject): string | undefined {
-  const entries = object.metadata.managedFields?.filter(({ manager }) => manager === entry.manager) ?? [];
+function firstLacking(entry: ManagedFieldsEntry, object: KubeObject, managers = [entry.manager]): string | undefined {
+  const entries = object.metadata.managedFields?.filter(({ manager }) => managers.includes(manager)) ?? [];
   const [path] = lacking(
     entry.fieldsV1,
     entries.map(({ fieldsV1 }) => fieldsV1),
@@ -27,8 +27,9 @@ function firstLacking(entry: ManagedFieldsEntry, object: KubeObject): string | u
 /** Names the first field that `manager`'s write took from another, or put back after its removal. It quotes no value. */
 export function overwritten(kind: string, before: KubeObject, after: KubeObject, manager: string): string | undefined {
   const object = `${kind} ${objectKey(after.metadata)}`;
+  const ours = [manager, keeperOf(manager)];
   for (const entry of before.metadata.managedFields ?? []) {
-    if (entry.subresource === "status" || [manager, keeperOf(manager)].includes(entry.manager ?? "")) continue;
+    if (entry.subresource === "status" || ours.includes(entry.manager ?? "")) continue;
     const path = firstLacking(entry, after);
     if (path)
       return brief(`what the field manager '${entry.manager}' changes in ${object}: ${path}`, MAX_OVERWROTE_LENGTH);
@@ -36,6 +37,6 @@ export function overwritten(kind: string, before: KubeObject, after: KubeObject,
   // Whoever removes a field leaves no record. But if the same manifest sets more than it held, someone has.
   const [was, is] = [before, after].map(({ metadata }) => metadata.annotations?.[APPLIED_ANNOTATION]);
   const own = after.metadata.managedFields?.find((entry) => entry.manager === manager && entry.operation === "Apply");
-  const path = was && was === is && own && before.metadata.managedFields && firstLacking(own, before);
+  const path = was && was === is && own && before.metadata.managedFields && firstLacking(own, before, ours);
   return path ? brief(`what another writer removes from ${object}: ${path}`, MAX_OVERWROTE_LENGTH) : undefined;
 }

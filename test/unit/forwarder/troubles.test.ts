@@ -1,6 +1,10 @@
 import { ConfigMap } from "rouse";
 import { expect, test } from "vitest";
+import { Troubles } from "../../../infra/forwarder/troubles.js";
+import { overwritten } from "../../../shared/pass/overwrites.js";
+import { deadline, pause } from "../../../shared/runtime/clock.js";
 import { Gadget } from "../simulation/system.js";
+import { virtualClock } from "../simulation/virtual-clock.js";
 import { forwarderRig, MINUTE, version } from "./forwarder-rig.js";
 
 const warningOf = (rig, name = "0") =>
@@ -42,6 +46,29 @@ test("a fight with a writer that comes every ten minutes is shown between its ro
   expect(shown).toEqual([...Array(5).fill(undefined), "Fighting", "Fighting", "Fighting"]);
   await rig.clock.run(6 * MINUTE);
   expect([warningOf(rig), rig.seen.passes]).toEqual([undefined, 10]);
+});
+
+test("a fight over many fields in turn is shown too", async () => {
+  const clock = virtualClock();
+  const troubles = new Troubles({ runtime: { clock } });
+  for (let round = 0; round < 5 * 8; round++) {
+    troubles.overwrote(`field ${round % 8}`);
+    await clock.run(15_000);
+  }
+  expect(troubles.tell()).toEqual({ reason: "Fighting", message: "Passes keep putting back field 0" });
+});
+
+test("what the controller's own keeper held is no other writer's change", () => {
+  const entry = (manager, fields) => ({ manager, operation: "Apply", fieldsV1: { "f:spec": fields } });
+  const child = (...managedFields) => ({
+    metadata: { name: "d", annotations: { "rouse.dev/applied": "same" }, managedFields },
+  });
+  const after = child(entry("rouse-w", { "f:a": {}, "f:b": {} }));
+  const own = entry("rouse-w", { "f:a": {} });
+  const found = [child(own, entry("rouse-w.keeper", { "f:b": {} })), child(own)].map((before) =>
+    overwritten("Deployment", before, after, "rouse-w"),
+  );
+  expect(found).toEqual([undefined, "what another writer removes from Deployment d: spec.b"]);
 });
 
 test("repairs that are hours apart are no fight", async () => {
@@ -113,4 +140,55 @@ test("an outage is told of every waiting primary, and again while it lasts", asy
   rig.deployed.up = true;
   await rig.clock.run(MINUTE);
   expect([warningOf(rig), rig.values().sort()]).toEqual([undefined, ["one", "two"]]);
+});
+
+test("a second outage is shown as soon as the first was", async () => {
+  const rig = forwarderRig({ delivery: "relay" });
+  await rig.create();
+  const shown = [];
+  for (const [index, up] of [false, true, false].entries()) {
+    rig.deployed.up = up;
+    rig.patch(Gadget, "0", { spec: { value: `${index}` } });
+    await rig.clock.run(1.5 * MINUTE);
+    shown.push(warningOf(rig)?.reason);
+  }
+  expect(shown).toEqual(["NotAnswered", undefined, "NotAnswered"]);
+});
+
+test.for([1, 2, 3])("on a queue that lags by ten minutes, one edit's passes end (seed %i)", async (seed) => {
+  const wrap = (link, clock) => ({
+    ...link,
+    send: async (...given) => void pause(clock, 10 * MINUTE).then(() => link.send(...given)),
+  });
+  const rig = forwarderRig({ delivery: "sqs", seed, wrap });
+  await rig.create();
+  await rig.clock.run(60 * MINUTE);
+  const { passes } = rig.seen;
+  await rig.clock.run(120 * MINUTE);
+  expect([rig.seen.passes, warningOf(rig)]).toEqual([passes, undefined]);
+});
+
+test("passes run while Events cannot be listed", async () => {
+  const alter = (connection) => ({
+    ...connection,
+    call: async (call, signal) =>
+      call.resource.plural === "events" ? { code: 500, body: {} } : connection.call(call, signal),
+  });
+  const rig = forwarderRig({ delivery: "sqs", alter });
+  await rig.create();
+  expect(rig.values()).toEqual(["one"]);
+});
+
+test("a proxy that cuts a quiet watch every 50 s brings no warning", async () => {
+  const alter = (connection) => ({
+    ...connection,
+    watch(request, onEvent, signal) {
+      const cut = deadline(rig.clock, 50_000, "cut", signal);
+      return connection.watch(request, onEvent, request.resource.plural === "configmaps" ? cut.signal : signal);
+    },
+  });
+  const rig = forwarderRig({ delivery: "local", alter });
+  await rig.create();
+  await rig.clock.run(10 * MINUTE);
+  expect([hasEvent(rig), rig.seen.passes]).toEqual([false, 1]);
 });
