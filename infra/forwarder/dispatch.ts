@@ -20,9 +20,12 @@ export interface Sender {
   revive(lost?: boolean): void;
 }
 
+/** A hint is bulk if it is one of very many. Nobody is waiting for that one in particular, as they are for an edit. */
+type Load = "edit" | "change" | "bulk";
+
 /** One unit of the delivery's capacity: a pass, or on a queue an instance of the function with its batch of hints. */
 interface Place {
-  urgency: Urgency;
+  load: Load;
   /** A sender is in two places while that of its last hint is being given up. */
   senders: Set<Sender>;
 }
@@ -35,8 +38,6 @@ const RESERVED_SHARE = 1 / 8;
 const BULK_SHARE = 1 / 4;
 /** A pass holds its primary in memory many times over. No hint starts past this, or twice this for an idle namespace. */
 const MOST_BYTES = 1024 * 1024;
-
-const isBulk = (urgency: Urgency): boolean => urgency === "fan-out" || urgency === "routine";
 
 /**
  * One function's queue. Each function has its own, so one that fails holds up no other. The most urgent hints go first,
@@ -52,7 +53,7 @@ export class Lane {
   readonly #revived = new Set<Sender>();
   readonly #places = new Set<Place>();
   /** The batches that were begun in this turn of the event loop. More hints can join them, as they have not left yet. */
-  readonly #open = new Map<Urgency, Place>();
+  readonly #open = new Map<Load, Place>();
   /** The number of hints under way, by namespace. */
   readonly #underWay = new Map<string | undefined, number>();
   readonly #reserved: number;
@@ -124,51 +125,59 @@ export class Lane {
     for (;;) {
       const ready = this.#queues.flatMap((queue) => {
         const sender = queue.turns.next((namespace) => this.#underWay.get(namespace) ?? 0);
-        return sender && this.#hasRoomFor(sender, queue.urgency) ? [{ queue, sender }] : [];
+        if (!sender) return [];
+        const load = this.#loadOf(sender, queue.urgency, queue.turns.countIn(sender.namespace));
+        return this.#hasRoomFor(sender, load) ? [{ queue, sender, load }] : [];
       });
       const chosen = ready.find(({ queue }) => queue.passedOver >= MOST_PASSED_OVER) ?? ready[0];
       if (!chosen) break;
-      const { queue, sender } = chosen;
+      const { queue, sender, load } = chosen;
       if (!sender.isStillDue()) continue;
       for (const other of ready) other.queue.passedOver = other === chosen ? 0 : other.queue.passedOver + 1;
       queue.turns.serve(sender);
-      this.#start(sender, queue.urgency);
+      this.#start(sender, this.#openPlace(load) ?? this.#newPlace(load));
     }
     this.#pumping = false;
   }
 
-  #hasRoomFor({ namespace }: Sender, urgency: Urgency): boolean {
+  /** A namespace that can fill a batch by itself is bulk too, or it would run ten passes for each of the lane's places. */
+  #loadOf({ namespace }: Sender, urgency: Urgency, waiting: number): Load {
+    if (urgency === "fan-out" || urgency === "routine") return "bulk";
+    const batched = [...(this.#openPlace("bulk")?.senders ?? [])].filter((other) => other.namespace === namespace);
+    return batched.length + waiting >= (this.delivery.batchSize ?? Infinity) ? "bulk" : urgency;
+  }
+
+  #hasRoomFor({ namespace }: Sender, load: Load): boolean {
     const { capacity, namesOnly } = this.delivery;
     const idle = !this.#underWay.has(namespace);
     if (!namesOnly && this.#bytes >= (idle ? 2 : 1) * MOST_BYTES) return false;
-    if (this.#openPlace(urgency)) return true;
+    if (this.#openPlace(load)) return true;
     const spare = idle ? this.#reserved : 0;
     if (this.#places.size >= capacity - this.#reserved + spare) return false;
-    if (!isBulk(urgency)) return true;
-    const urgencies = [...this.#places].map((place) => place.urgency);
+    if (load !== "bulk") return true;
+    const loads = [...this.#places].map((place) => place.load);
     // While someone waits for an edit, bulk hints only keep moving.
-    const share = urgencies.includes("edit") ? 1 : capacity * BULK_SHARE;
-    return urgencies.filter(isBulk).length < share + spare;
+    const share = loads.includes("edit") ? 1 : capacity * BULK_SHARE;
+    return loads.filter((other) => other === "bulk").length < share + spare;
   }
 
-  #openPlace(urgency: Urgency): Place | undefined {
-    const place = this.#open.get(urgency);
+  #openPlace(load: Load): Place | undefined {
+    const place = this.#open.get(load);
     return place && this.#places.has(place) && place.senders.size < (this.delivery.batchSize ?? 1) ? place : undefined;
   }
 
-  #newPlace(urgency: Urgency): Place {
-    const place = { urgency, senders: new Set<Sender>() };
+  #newPlace(load: Load): Place {
+    const place = { load, senders: new Set<Sender>() };
     this.#places.add(place);
     // The last places are for one namespace each. A batch there would let a busy one in, whose passes may hang.
     if (this.delivery.batchSize && this.#places.size <= this.delivery.capacity - this.#reserved) {
       if (this.#open.size === 0) queueMicrotask(() => this.#open.clear());
-      this.#open.set(urgency, place);
+      this.#open.set(load, place);
     }
     return place;
   }
 
-  #start(sender: Sender, urgency: Urgency): void {
-    const place = this.#openPlace(urgency) ?? this.#newPlace(urgency);
+  #start(sender: Sender, place: Place): void {
     const { namespace, bytes } = sender;
     const count = (step: number): void => {
       const hints = (this.#underWay.get(namespace) ?? 0) + step;

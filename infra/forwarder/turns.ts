@@ -7,6 +7,10 @@ export class Turns<Item extends { readonly namespace: string | undefined }> {
     return this.#waiting.get(item.namespace)?.has(item) ?? false;
   }
 
+  countIn(namespace: string | undefined): number {
+    return this.#waiting.get(namespace)?.size ?? 0;
+  }
+
   /** An item that is already waiting keeps its place. */
   add(item: Item): void {
     this.#waiting.set(item.namespace, (this.#waiting.get(item.namespace) ?? new Set<Item>()).add(item));

@@ -2,6 +2,8 @@ import { expect, test } from "vitest";
 import { scheduleRig, SETTING } from "./schedule-rig.js";
 
 const namesOf = ({ sent }) => sent.map(({ name }) => name);
+const batchSizes = ({ sent }) =>
+  [...new Set(sent.map(({ batch }) => batch))].map((one) => sent.filter(({ batch }) => batch === one).length);
 const many = (rig, namespace, count, value) =>
   Array.from({ length: count }, (_, i) => rig.primaryIn(namespace, `${namespace}${i}`, value));
 
@@ -81,12 +83,22 @@ test("on a queue, a cluster keeps only so many instances busy, however its hints
   const slow = [];
   for (let i = 0; i < 20; i++) await rig.clock.run(10, slow.push(rig.primaryIn("a", `a${i}`)));
   rig.primaryIn("b", "b0");
-  const sizes = () =>
-    [...new Set(rig.sent.map(({ batch }) => batch))].map((one) => rig.sent.filter(({ batch }) => batch === one).length);
-  expect(sizes()).toEqual([1, 1, 1, 1, 1, 1]);
+  expect(batchSizes(rig)).toEqual([1, 1, 1, 1, 1, 1]);
   expect(namesOf(rig).at(-1)).toBe("b0");
   slow.slice(0, 2).forEach((primary) => primary.answer());
-  expect(sizes().slice(6)).toEqual([10]);
+  expect(batchSizes(rig).slice(6)).toEqual([10]);
+});
+
+test("on a queue, a flood of edits leaves most instances free, and stays out of another namespace's batch", async () => {
+  const rig = scheduleRig({ capacity: 6, batchSize: 10 });
+  const flood = [];
+  for (let i = 0; i < 100; i++) await rig.clock.run(1, flood.push(rig.primaryIn("a", `a${i}`)));
+  for (const primary of flood.slice(0, 5)) await rig.clock.run(1, primary.answer());
+  rig.primaryIn("b", "b0");
+  expect(batchSizes(rig).slice(5)).toEqual([10, 10, 1]);
+  expect(namesOf(rig).at(-1)).toBe("b0");
+  for (const primary of flood.slice(5, 15)) primary.answer();
+  expect(batchSizes(rig).slice(8)).toEqual([]);
 });
 
 test("a hint that was sent into an outage gives up its place when the function is back", async () => {
