@@ -42,7 +42,10 @@ test("a change is told to exactly the readers of the lists that it touches, whos
     for (const reader of readers) view.subscribe(reader.list, reader);
     for (const { namespace, name, labels, gone, toggle } of changes) {
       const toggled = readers[toggle % readers.length];
-      if (toggled) view[(toggled.on = !toggled.on) ? "subscribe" : "unsubscribe"](toggled.list, toggled);
+      if (toggled) {
+        toggled.on = !toggled.on;
+        view[toggled.on ? "subscribe" : "unsubscribe"](toggled.list, toggled);
+      }
       const [old, next] = [objects.get(`${namespace}/${name}`), gone ? undefined : pod(namespace, name, labels)];
       objects.set(`${namespace}/${name}`, next);
       told.clear();
