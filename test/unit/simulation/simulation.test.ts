@@ -61,7 +61,9 @@ const scripts = fc.record({
 const PATHS = [
   ...["status", "annotation", "object", "version 1"].map((home) => `receipt: ${home}`),
   ...["stale copy", "unread write", "busy child", "prefetch", "no home", "code-only deploy"],
-  ...["Fighting", "Throttled", "ReceiptNotStored", "OutdatedInstall"].map((reason) => `warning: ${reason}`),
+  ...["Fighting", "Repeating", "Throttled", "ReceiptNotStored", "OutdatedInstall"].map(
+    (reason) => `warning: ${reason}`,
+  ),
 ];
 
 // A failure prints the seed, and the fewest faults and actions that still fail.
