@@ -48,8 +48,9 @@ export class Alerts {
   }
 
   /** On `sqs` the forwarder may not read a primary, and so stops at once. The next pass takes all of this away. */
-  async #setConditions(controller: ControllerDescription, primary: Identity, { warning, holds }: Alert): Promise<void> {
+  async #setConditions(controller: ControllerDescription, primary: Identity, alert: Alert): Promise<void> {
     const { connection, clock, signal } = this.runtime;
+    const { warning, holds, writing } = alert;
     const target = { resource: controller.primary.resource, namespace: primary.namespace, name: primary.name };
     const { body: live } = await connection.call({ verb: "get", ...target }, signal);
     if (!isKubeObject(live) || live.metadata.uid !== primary.uid || isPaused(live) || !holds()) return;
@@ -62,6 +63,8 @@ export class Alerts {
       ),
       { type, status: "False", ...warning, lastTransitionTime: timestamp(clock.now()) },
     ];
+    const warned = { ...live, status: { ...statusOf(live), conditions } };
+    writing(warned);
     const body = { metadata: { resourceVersion: live.metadata.resourceVersion }, status: { conditions } };
     await connection.call({ verb: "patch", ...target, subresource: "status", manager: MANAGER, body }, signal);
   }

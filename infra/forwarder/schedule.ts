@@ -141,7 +141,8 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     this.bytes = text.length;
     const outstanding = this.#outstanding;
     const intent = intentOf(object);
-    if (before && this.#self !== before) {
+    const changed = this.#self !== before && !this.#madeTroubles?.isOwnChange(this.#self);
+    if (before && changed) {
       this.#note(intent === this.#intent ? "change" : "edit");
       this.#madeTroubles?.changed(`this ${controller.primary.kind}`, object);
     }
@@ -149,7 +150,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
       this.#intent = intent;
       this.#madeGuards?.forgive();
       if (outstanding) Object.assign(outstanding, { sends: 0, failures: 0, changed: "spec" });
-    } else if (outstanding && this.#self !== before) outstanding.changed ??= "other";
+    } else if (outstanding && changed) outstanding.changed ??= "other";
 
     const stamp = stampOf(object, controller.name);
     if (stamp !== this.#stamp) {
@@ -276,7 +277,6 @@ export class Schedule implements Identity, Reader, Sender, Timed {
       since,
       sends: sends + 1,
       failures,
-
       warning,
       release,
       follower,

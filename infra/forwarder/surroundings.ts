@@ -38,6 +38,8 @@ export interface Alert {
   eventOnly?: boolean;
   /** It is asked just before the writes, as the trouble may have ended while the alert waited. */
   holds(): boolean;
+  /** It is told what the primary will be with the warning on it. */
+  writing(primary: KubeObject): void;
 }
 
 /** What a schedule needs of the rest of the forwarder. */

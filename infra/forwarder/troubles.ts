@@ -1,6 +1,7 @@
 // What keeps one primary from coming to rest. No single pass can see that passes repeat, so the forwarder finds it out,
 // and each hint carries the warning for its pass to show on the primary.
 import type { KubeObject } from "../../shared/kube/object.js";
+import { fingerprint } from "../../shared/protocol/fingerprint.js";
 import { keeperOf, managerOf } from "../../shared/protocol/identity.js";
 import { brief, RETELL_MS, type Warning } from "../../shared/protocol/warning.js";
 import type { Identity, Surroundings } from "./surroundings.js";
@@ -48,6 +49,8 @@ export class Troubles {
   #lastChange: string | undefined;
   /** No pass is on its way to show the warning, so one must be asked for. */
   #untold = false;
+  /** The fingerprint that the primary will have once the forwarder has put a warning on it. */
+  #alerted: string | undefined;
   /** When the forwarder last reported by itself: for want of a pass, and for a function that shows no warnings. */
   readonly #alertedAt = { noPass: -Infinity, oldFunction: -Infinity };
 
@@ -86,6 +89,13 @@ export class Troubles {
 
   agreed(): void {
     this.#end("Repeating", "OutdatedInstall");
+  }
+
+  /** Whether the change that has given the primary this fingerprint is only the forwarder's own warning. */
+  isOwnChange(self: string): boolean {
+    if (self !== this.#alerted) return false;
+    this.#alerted = undefined;
+    return true;
   }
 
   /** `object` is `undefined` if it was deleted. */
@@ -168,6 +178,9 @@ export class Troubles {
     if (this.#now - this.#alertedAt[why] < RETELL_MS) return;
     this.#alertedAt[why] = this.#now;
     const warning = { reason, message: brief(message) };
-    this.around.alert(this.primary, { warning, holds, eventOnly: why === "oldFunction" });
+    const writing = (next: KubeObject): void => {
+      this.#alerted = fingerprint(this.around.controller.primary, next);
+    };
+    this.around.alert(this.primary, { warning, holds, writing, eventOnly: why === "oldFunction" });
   }
 }

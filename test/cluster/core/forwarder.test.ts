@@ -104,6 +104,20 @@ describe.concurrent("the forwarder", () => {
     await sent(5);
   });
 
+  test("does not take its own warning on a primary for a change that ends the back-off", async (context) => {
+    const { rouse, hints, sent, advance } = await stepped(context);
+    await createWidget(rouse);
+    await sent(1);
+    await advance(0);
+    await advance(MINUTE);
+    await eventually("the warning", async () => (await rouse.get(Widget, "w")).status?.conditions);
+    // The watch shows this one after the warning.
+    await createWidget(rouse, {}, "later");
+    await sent(3);
+    await advance(1.5 * MINUTE);
+    expect(hints.filter(({ name }) => name === "w")).toHaveLength(2);
+  });
+
   test("retries a failed send soon, and is no more patient afterwards with a hint that is lost", async (context) => {
     const { rouse, hints, sent, advance } = await stepped(context, { refusals: 3 });
     await createWidget(rouse);
