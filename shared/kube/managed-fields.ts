@@ -18,6 +18,13 @@ export const holdsParts = (held: Held): boolean => namesIn(held).length > 0;
 
 export const heldAt = (held: Held, name: string): Held => (isRecord(held) ? held[name] : undefined);
 
+/** The manager holds something, and all of it is at or under one of these paths. */
+export function holdsOnly(held: Held, paths: readonly string[][]): boolean {
+  if (paths.some((path) => path.length === 0)) return true;
+  const under = (name: string): string[][] => paths.flatMap(([first, ...rest]) => (first === name ? [rest] : []));
+  return holdsParts(held) && namesIn(held).every((name) => holdsOnly(heldAt(held, name), under(name)));
+}
+
 /** The items of a list that `held` has, each as its name and a test of whether an item is that one. */
 function heldItems(held: Held): { name: string; fits(item: unknown): boolean }[] {
   return namesIn(held)

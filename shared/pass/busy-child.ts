@@ -1,6 +1,7 @@
 // Applying to a busy child: one whose status changes faster than a write can follow a read.
 import { isDeepStrictEqual } from "node:util";
-import { isControlledBy, type KubeObject } from "../kube/object.js";
+import { holdsOnly } from "../kube/managed-fields.js";
+import { appliedEntry, isControlledBy, type KubeObject } from "../kube/object.js";
 import { succeeded, type Call } from "../kube/transport.js";
 import { keeperOf } from "../protocol/identity.js";
 import { parsePath, readPath, withPath } from "../runtime/json-path.js";
@@ -35,6 +36,20 @@ export async function ifOnlyStatusMoved(
   return live;
 }
 
+function ownerPath({ input }: Attempt): string[] {
+  return ["f:metadata", "f:ownerReferences", `k:${JSON.stringify({ uid: input.primary.metadata.uid })}`];
+}
+
+/**
+ * Whether the child has a keeper that holds only what this apply would leave to it again. It then stays, since another
+ * pass may be about to write without those fields.
+ */
+export function keeperStays(attempt: Attempt, body: Body, live: KubeObject, preserve: readonly string[] = []): boolean {
+  const paths = preserve.map((path) => parsePath(path).map((segment) => `f:${segment}`));
+  if (body.metadata.ownerReferences) paths.push(ownerPath(attempt));
+  return holdsOnly(appliedEntry(live, keeperOf(attempt.manager))?.fieldsV1, paths);
+}
+
 /** The preserved paths as paths in managedFields, or `undefined` if one is in a list, or in a value that is held whole. */
 function fieldPathsOf(preserve: readonly string[], held: unknown): string[][] | undefined {
   const paths = preserve.map(parsePath);
@@ -50,7 +65,7 @@ function fieldPathsOf(preserve: readonly string[], held: unknown): string[][] | 
  * Applies with only the uid as its guard. Such a write must carry nothing that was copied from a read: the owner
  * reference would own the child again if it had just been orphaned, and a preserved value could undo another's change.
  * So a second field manager, the keeper, is made to hold these, and the write leaves them out, which leaves them as they
- * are. The next apply takes them back. It gives `undefined`, and writes nothing, if a path cannot be left out.
+ * are. It gives `undefined`, and writes nothing, if a path cannot be left out.
  */
 export async function applyToBusyChild(
   attempt: Attempt,
@@ -68,10 +83,9 @@ export async function applyToBusyChild(
   if (!paths) return undefined;
   // A child that is being adopted has no reference to lose, and its primary has just been checked.
   const keepsOwner = body.metadata.ownerReferences !== undefined && isControlledBy(live, input.primary);
-  const owner = ["f:metadata", "f:ownerReferences", `k:${JSON.stringify({ uid: input.primary.metadata.uid })}`];
   const kept = paths.reduce(
     (all, path) => withPath(all, path, readPath(held, path)),
-    withPath({}, owner, keepsOwner ? {} : undefined),
+    withPath({}, ownerPath(attempt), keepsOwner ? {} : undefined),
   );
   const keeper = {
     manager: keeperOf(manager),

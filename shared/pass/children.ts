@@ -9,7 +9,7 @@ import { parsePath, readPath, withPath } from "../runtime/json-path.js";
 import { asJson, isRecord } from "../runtime/json.js";
 import { targetKey, type Attempt, type Target } from "./attempt.js";
 import { authorCopy, withoutReceipts } from "./author-copy.js";
-import { applyToBusyChild, ifOnlyStatusMoved } from "./busy-child.js";
+import { applyToBusyChild, ifOnlyStatusMoved, keeperStays } from "./busy-child.js";
 import { ABSENT, applyCall, guardFromView, writeUnread } from "./child-guards.js";
 import { manifestAsJson } from "./json-values.js";
 import {
@@ -136,7 +136,10 @@ export async function applyChild(
     if (forced) return authorCopy(forced);
 
     // A former operator's fields are taken over by a write of their own, and the apply follows in the next turn.
-    const managedFields = live && !takenOver ? takenOverFields(attempt, live) : undefined;
+    const managedFields =
+      live && !takenOver && !keeperStays(attempt, body, live, options.preserve)
+        ? takenOverFields(attempt, live)
+        : undefined;
     const call: Call =
       live && managedFields
         ? patchCall(attempt, target, live, { metadata: { managedFields } })

@@ -1,6 +1,10 @@
 import { advanceRollout, Pod, Service, StatefulSet, statefulSetHealth } from "rouse";
 import { eventually } from "rouse/testing";
-import { expect } from "vitest";
+import { expect, inject } from "vitest";
+import { connectAs } from "../../../infra/testing/cluster.js";
+import { hostFunction } from "../../../shared/pass/hosted.js";
+import { runPass } from "../../../shared/pass/run.js";
+import { silentLog } from "../../../shared/runtime/log.js";
 import { scenarios } from "../../support/scenarios.js";
 import { Widget } from "./resources.js";
 import { callsOn, createWidget, editWidget, forget, poke, widgetController, widgetReceipt } from "./widget.js";
@@ -100,6 +104,24 @@ scenarios("a child whose status never holds still", applies, (scenario) => {
       expect((await rouse.get(Service, "w")).metadata.annotations).not.toHaveProperty("other");
     },
   );
+
+  scenario("keeps those and its owner when another pass applies just before the write", preserving, async (rouse) => {
+    await keepBusy(rouse);
+    const transport = connectAs(inject("cluster"), inject("cluster").adminToken);
+    const [touching, written] = [rouse.intercept, []];
+    rouse.intercept = async (call, proceed) => {
+      if (!isUnversioned(call) || call.resource.plural !== "services") return touching(call, proceed);
+      const fn = hostFunction("test", preserving.controllers, "other");
+      await runPass(fn, rouse.hints.at(-1), { transport, settings: {}, log: silentLog });
+      expect(await valueOf(rouse)).toBe("two");
+      const reply = await proceed();
+      written.push(reply.body.metadata);
+      return reply;
+    };
+    await editWidget(rouse, { value: "two" });
+    await eventually("the write", () => written.length > 0).finally(() => transport.close());
+    expect(written[0]).toMatchObject({ annotations: { kept: "first" }, ownerReferences: [{ name: "w" }] });
+  });
 
   scenario("is not owned again if it is orphaned just before the write", async (rouse) => {
     await keepBusy(rouse, async (call) => {
