@@ -217,6 +217,9 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   notAnswered(id: string, error: unknown): void {
     const { counters, log, tuning } = this.#around.runtime;
     const state = this.#state;
+    // The receipt was written, but a webhook changed the primary along with it. That is why another hint is due.
+    if (state.name === "due" && state.cause === "self" && error instanceof ReceiptNotStored)
+      this.#troubles.notStored(error.message);
     if ((state.name !== "sending" && state.name !== "awaiting") || state.hint.id !== id) return;
     const { hint } = state;
     hint.error = messageOf(error);

@@ -20,8 +20,8 @@ type Reason = (typeof REASONS)[number];
 
 /** A warning that ends by itself does so after at least this long without its cause. */
 const CALM_MS = 30_000;
-/** The rate limit may hold hints back for this long in all, as during a rollout, before that is worth a warning. */
-const HELD_MS = 15_000;
+/** The rate limit may hold hints back for this long in all, or this often, as during a rollout, with no warning. */
+const HELD = { ms: 15_000, times: 20 };
 /** A field that is put back this many times, with no longer gap than this, is being fought over. */
 const FIGHT = { rounds: 5, gapMs: 15 * 60_000, remembered: 100 };
 
@@ -45,7 +45,7 @@ export class Troubles {
   readonly #active = new Map<string, { message: string; until: number }>();
   /** In the order of their last rounds. */
   readonly #fights = new Map<string, { rounds: number; firstAt: number; lastAt: number }>();
-  #held = { ms: 0, until: -Infinity };
+  #held = { ms: 0, times: 0, until: -Infinity };
   #lastChange: string | undefined;
   /** No pass is on its way to show the warning, so one must be asked for. */
   #untold = false;
@@ -82,13 +82,16 @@ export class Troubles {
 
   /** A new receipt has arrived. It has `ignored` the warning in its hint if the function is of the first release. */
   answered(ignored: Warning | undefined): void {
-    this.#end("ReceiptNotStored", "NotAnswered");
+    this.#end("NotAnswered");
+    // Until a receipt agrees, it may be one that a webhook has spoiled.
+    const notStored = this.#active.get("ReceiptNotStored");
+    if (notStored) notStored.until = Math.min(notStored.until, this.#now + CALM_MS);
     this.#alertedAt.noPass = -Infinity;
     if (ignored) this.#alert("oldFunction", ignored, () => true);
   }
 
   agreed(): void {
-    this.#end("Repeating", "OutdatedInstall");
+    this.#end("ReceiptNotStored", "Repeating", "OutdatedInstall");
   }
 
   /** Whether the change that has given the primary this fingerprint is only the forwarder's own warning. */
@@ -108,8 +111,9 @@ export class Troubles {
   /** The rate limit holds a hint back for `ms`. It is for a wake-up if there is no `subject` that disagrees. */
   held(ms: number, subject: string | undefined): void {
     const now = this.#now;
-    this.#held = { ms: (now < this.#held.until ? this.#held.ms : 0) + ms, until: now + ms + CALM_MS };
-    if (this.#held.ms < HELD_MS) return;
+    const earlier = now < this.#held.until ? this.#held : { ms: 0, times: 0 };
+    this.#held = { ms: earlier.ms + ms, times: earlier.times + 1, until: now + ms + CALM_MS };
+    if (this.#held.ms < HELD.ms && this.#held.times < HELD.times) return;
     const cause = subject
       ? (this.#lastChange ?? `${subject} keeps changing`)
       : "the controller keeps asking for another";

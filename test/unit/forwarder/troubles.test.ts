@@ -81,6 +81,32 @@ test("repairs that are hours apart are no fight", async () => {
   expect([hasEvent(rig), rig.seen.passes]).toEqual([false, 9]);
 });
 
+test("a rate limit that holds each hint back only briefly is shown too", async () => {
+  const clock = virtualClock();
+  const troubles = new Troubles({ runtime: { clock } });
+  const shown = [];
+  for (let hint = 0; hint < 20; hint++) {
+    troubles.held(100, "ConfigMap ns/a");
+    shown.push(troubles.tell()?.reason);
+    await clock.run(1000);
+  }
+  expect(shown).toEqual([...Array(19).fill(undefined), "Throttled"]);
+});
+
+test.for(["local", "sqs"])("a webhook that spoils each receipt is named as the cause on %s", async (delivery) => {
+  const rig = forwarderRig({ delivery });
+  rig.server.install("receipts", false);
+  rig.server.policies.webhooks.set("gadgets", "stamp");
+  await rig.create();
+  const shown = new Set();
+  for (let second = 0; second < 180; second++) await rig.clock.run(1000, shown.add(warningOf(rig)?.reason));
+  expect([...shown]).toEqual(["ReceiptNotStored"]);
+  expect(warningOf(rig).message).toMatch(/mutating webhook/);
+  rig.server.policies.webhooks.clear();
+  await rig.clock.run(2 * MINUTE);
+  expect(warningOf(rig)).toBeUndefined();
+});
+
 test("a view that has fallen behind is named, until it catches up", async () => {
   const state = {};
   const rig = forwarderRig({ delivery: "sqs", alter: unreliable(state) });
