@@ -27,10 +27,12 @@ function merged(target, patch) {
 const fieldsOf = (map = {}) => Object.fromEntries(Object.keys(map).map((key) => [`f:${key}`, {}]));
 const without = (map = {}, drop) => Object.fromEntries(Object.entries(map).filter(([key]) => !drop(key)));
 
-const losing = (entry, isLost) => ({
-  ...entry,
-  fieldsV1: { ...entry.fieldsV1, "f:data": without(entry.fieldsV1["f:data"], isLost) },
-});
+/** With its last key a manager loses the map, since to hold an empty node is to hold that value whole. */
+function losing(entry, isLost) {
+  const { "f:data": held, ...others } = entry.fieldsV1;
+  const left = without(held, isLost);
+  return { ...entry, fieldsV1: Object.keys(left).length > 0 ? { ...others, "f:data": left } : others };
+}
 
 /** Managers are recorded only for ConfigMaps. An apply removes the data that only its manager held, and no longer names. */
 function applied(live, body, manager) {
@@ -52,14 +54,16 @@ function applied(live, body, manager) {
 }
 
 /** Whoever changes a value takes it from its manager. */
-function patched(live, patch, manager) {
+function patched(live, patch, manager = "kubectl-patch") {
   const next = merged(live, patch);
   if (!patch.data || !live.metadata.managedFields) return next;
   const changed = (field) => next.data[field.slice(2)] !== live.data[field.slice(2)];
   const managedFields = live.metadata.managedFields.flatMap((entry) =>
     entry.manager === manager ? [] : losing(entry, changed),
   );
-  if (manager) managedFields.push({ manager, operation: "Update", fieldsV1: { "f:data": fieldsOf(patch.data) } });
+  const held = live.metadata.managedFields.find((entry) => entry.manager === manager)?.fieldsV1["f:data"];
+  const taken = without(fieldsOf(patch.data), (field) => !changed(field));
+  managedFields.push({ manager, operation: "Update", fieldsV1: { "f:data": { ...held, ...taken } } });
   return merged(next, { metadata: { managedFields } });
 }
 

@@ -44,6 +44,8 @@ export async function simulate(script, reached = () => {}) {
   });
   /** The first of the `versions` is the one that was deployed last. */
   const deployed = { versions: [release({ number: 0 })], description: 0, up: true, underWay: 0 };
+  /** The faults have just stopped, but watches may still hang and hints still be late. */
+  let aftermath = false;
   const counts = { passes: 0, hints: 0 };
 
   server.install("receipts", !cluster.noReceiptKind);
@@ -80,7 +82,7 @@ export async function simulate(script, reached = () => {}) {
     // The documented window: a pass makes an effect for a primary that is already going, and is cut short before it can tell.
     if (seen.lateEffect && (seen.fault || crash.signal.aborted)) excusedLeaks.add(hint.uid);
     // The first release knows no warnings.
-    if (chaos.on || !hint.reads) honesty.reset();
+    if (chaos.on || aftermath || !hint.reads) honesty.reset();
     else honesty.passEnded(hint);
     counts.passes++;
     return outcome;
@@ -162,7 +164,9 @@ export async function simulate(script, reached = () => {}) {
     async calm() {
       endFaults();
       const ends = clock.now() + RECOVERED_WITHIN_MS;
+      aftermath = true;
       await clock.run(NOTICED_WITHIN_MS);
+      aftermath = false;
       while (!atRest() && clock.now() < ends) await clock.run(MINUTE / 2);
       expect([...brokenRules], "broken rules").toEqual([]);
       expect(atRest(), "at rest").toBe(true);
