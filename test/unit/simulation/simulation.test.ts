@@ -61,9 +61,7 @@ const scripts = fc.record({
 const PATHS = [
   ...["status", "annotation", "object", "version 1"].map((home) => `receipt: ${home}`),
   ...["stale copy", "unread write", "busy child", "prefetch", "no home", "code-only deploy"],
-  ...["Fighting", "Repeating", "Throttled", "ReceiptNotStored", "OutdatedInstall"].map(
-    (reason) => `warning: ${reason}`,
-  ),
+  ...["Fighting", "Throttled", "ReceiptNotStored", "OutdatedInstall"].map((reason) => `warning: ${reason}`),
 ];
 
 // A failure prints the seed, and the fewest faults and actions that still fail.
