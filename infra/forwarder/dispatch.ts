@@ -1,12 +1,6 @@
 import type { Delivery } from "../../shared/delivery/delivery.js";
 import { Turns } from "./turns.js";
-
-/**
- * Why a hint is owed, most urgent first: someone has edited the primary; something else has changed, or a wake-up has
- * come; an input that many primaries read has changed; or it is a resync, a new epoch or a plain resend.
- */
-export const URGENCIES = ["edit", "change", "fan-out", "routine"] as const;
-export type Urgency = (typeof URGENCIES)[number];
+import { URGENCIES, type Urgency } from "./urgency.js";
 
 export interface Sender {
   readonly namespace: string | undefined;

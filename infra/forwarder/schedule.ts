@@ -1,78 +1,27 @@
-// When to send a hint for one primary, as a state machine:
-//
-//   resting ──a receipt disagrees or is due──> due ──its turn in the lane──> sending ──taken──> awaiting
-//      ^                                                                      ^   │ failed          │ overdue
-//      └────────── a new receipt, in any of the last three states             └── stalled <─────────┘
+// When to send a hint for one primary. It moves the primary through the states in `states.ts`.
 import { ReceiptNotStored } from "../../shared/delivery/delivery.js";
 import type { KubeObject } from "../../shared/kube/object.js";
 import { digest, fingerprint, fingerprintedText, UNSURE } from "../../shared/protocol/fingerprint.js";
-import type { Cause } from "../../shared/protocol/hint.js";
-import { PAUSED_ANNOTATION, POKED_ANNOTATION } from "../../shared/protocol/identity.js";
 import { newest, type StoredReceipt } from "../../shared/protocol/receipt-homes.js";
 import type { InputName } from "../../shared/protocol/receipt.js";
-import type { Warning } from "../../shared/protocol/warning.js";
 import { backoff } from "../../shared/runtime/clock.js";
 import type { LogFields } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
 import { answerOf, receiptOn, stampOf, type Answer } from "./answers.js";
 import type { Timed } from "./backlog.js";
-import { URGENCIES, type Sender, type Urgency } from "./dispatch.js";
+import type { Sender } from "./dispatch.js";
 import { Guards } from "./guards.js";
 import { newHintId } from "./runtime.js";
+import { resendAfter, RESTING, type Outstanding, type Resend, type State } from "./states.js";
 import type { Identity, Sending, Surroundings } from "./surroundings.js";
 import { Troubles } from "./troubles.js";
-import { disagreementOf, type Disagreement, type Viewed } from "./verdict.js";
+import { intentOf, isMoreUrgent, urgencyInLane, urgencyOfInput, type Urgency } from "./urgency.js";
+import { disagreementOf, type Viewed } from "./verdict.js";
 import type { Change, Reader } from "./view.js";
 
-/** A hint, with its resends, that no new receipt has answered yet. */
-interface Outstanding {
-  id: string;
-  /** That of its first send. */
-  cause: Cause;
-  since: number;
-  /** Sends that the delivery took, or is working on. */
-  sends: number;
-  /** Sends in a row that it reported as failed. They have a back-off of their own. */
-  failures: number;
-  /** Something has changed since the last send, so the resend need not wait for its back-off. */
-  changed?: "spec" | "other" | "delivery";
-  /** Why this send failed. */
-  error?: string;
-  warning: Warning | undefined;
-  /** Gives up its place in the lane. */
-  release(): void;
-  /** With no receipt to say what a pass reads, this follows what it is likely to. */
-  follower?: Reader & { inputs: readonly InputName[] };
-}
-
-interface Resend {
-  /** The earliest resend time, ignoring back-off. */
-  earliestAt: number;
-  backedOffAt: number;
-}
-
-type State =
-  | { name: "resting" }
-  /** It waits for a guard, for a check-in, or for its turn in the lane. */
-  | { name: "due"; cause: Cause; disagreement?: Disagreement }
-  | { name: "sending"; hint: Outstanding }
-  /** The delivery took the hint, which keeps its place in the lane until it is overdue. */
-  | ({ name: "awaiting"; hint: Outstanding } & Resend)
-  | ({ name: "stalled"; hint: Outstanding } & Resend);
-
-const RESTING: State = { name: "resting" };
-const ROUTINE: readonly Cause[] = ["resync", "epoch", "recheck"];
-/** A change that this many primaries read is a fan-out. */
-const FAN_OUT = 8;
 /** This many passes in a row that mend nothing are worth a warning, and so is a hint that is unanswered for this long. */
 const REPEATS = 3;
 const UNANSWERED_MS = 30_000;
-
-/** Changes when a person asks for something: a new spec or a deletion, which raise the generation, a poke or a pause. */
-function intentOf({ metadata: { generation = 0, annotations = {} } }: KubeObject): string | number {
-  const asked = [annotations[POKED_ANNOTATION], annotations[PAUSED_ANNOTATION]];
-  return asked.some(Boolean) ? digest([generation, ...asked].join()) : generation;
-}
 
 export class Schedule implements Identity, Reader, Sender, Timed {
   readonly namespace: string | undefined;
@@ -192,7 +141,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     const { lane, runtime } = this.#around;
     const outstanding = this.#outstanding;
     this.#madeTroubles?.changed(`${change.kind} ${change.key}`, change.object);
-    const raised = this.#note(change.readers < FAN_OUT ? "change" : "fan-out");
+    const raised = this.#note(urgencyOfInput(change));
     if (outstanding?.changed && !raised) return;
     if (outstanding) outstanding.changed ??= "other";
     this.#stale =
@@ -228,7 +177,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     log.warn("a hint was not answered, and will be sent again", { ...this.#fields(), error: hint.error });
     const read = error instanceof ReceiptNotStored ? error.inputs : undefined;
     if (read) this.#troubles.notStored(hint.error);
-    this.#stall(hint, this.#resendAfter(tuning.firstDelayMs, ++hint.failures), read);
+    this.#stall(hint, resendAfter(this.#around.runtime, tuning.firstDelayMs, ++hint.failures), read);
     this.evaluate();
   }
 
@@ -251,7 +200,7 @@ export class Schedule implements Identity, Reader, Sender, Timed {
 
   /** Enters the lane if a hint is due, else sets an alarm for when one may be. */
   evaluate(): void {
-    if (this.#around.active && this.#isDue()) this.#around.lane.enter(this, this.#urgencyInLane);
+    if (this.#around.active && this.#isDue()) this.#around.lane.enter(this, urgencyInLane(this.#state, this.#urgency));
   }
 
   isStillDue(): boolean {
@@ -305,7 +254,8 @@ export class Schedule implements Identity, Reader, Sender, Timed {
         if (this.#outstanding !== hint || this.state !== "sending") return;
         // On a queue, to be taken says nothing of the pass, which may be reported as failed again.
         if (!around.lane.delivery.oneWay) hint.failures = 0;
-        this.#state = { name: "awaiting", hint, ...this.#resendAfter(around.lane.delivery.patienceMs, hint.sends) };
+        const resend = resendAfter(around.runtime, around.lane.delivery.patienceMs, hint.sends);
+        this.#state = { name: "awaiting", hint, ...resend };
         this.evaluate();
       },
       (error: unknown) => signal.aborted || this.notAnswered(id, error),
@@ -324,19 +274,13 @@ export class Schedule implements Identity, Reader, Sender, Timed {
 
   /** Notes a change, and tells whether it makes the next hint more urgent. */
   #note(urgency: Urgency): boolean {
-    const raised = !this.#urgency || URGENCIES.indexOf(urgency) < URGENCIES.indexOf(this.#urgency);
+    const raised = isMoreUrgent(urgency, this.#urgency);
     if (raised) this.#urgency = urgency;
     return raised;
   }
 
   get #edited(): boolean {
     return this.#urgency === "edit";
-  }
-
-  get #urgencyInLane(): Urgency {
-    const state = this.#state;
-    if (state.name !== "due") return this.#urgency ?? "routine";
-    return ROUTINE.includes(state.cause) ? "routine" : (this.#urgency ?? "change");
   }
 
   get #guards(): Guards {
@@ -401,14 +345,6 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     lane.unstall(this, true);
     if (outstanding?.follower) this.#around.resubscribe(outstanding.follower, outstanding.follower.inputs, []);
     outstanding?.release();
-  }
-
-  #resendAfter(firstMs: number, attempts: number): Resend {
-    const { clock, random, tuning } = this.#around.runtime;
-    const jitter = random();
-    const after = (attempt: number): number =>
-      clock.now() + backoff(attempt, firstMs, Math.max(firstMs, tuning.longestDelayMs), jitter);
-    return { earliestAt: after(1), backedOffAt: after(Math.max(1, attempts)) };
   }
 
   /** `read` is given if the pass is known to have run, and so the delivery to work. */
