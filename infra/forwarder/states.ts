@@ -7,7 +7,7 @@ import type { Cause } from "../../shared/protocol/hint.js";
 import type { InputName } from "../../shared/protocol/receipt.js";
 import type { Warning } from "../../shared/protocol/warning.js";
 import { backoff } from "../../shared/runtime/clock.js";
-import type { Surroundings } from "./surroundings.js";
+import type { Runtime } from "./runtime.js";
 import type { Disagreement } from "./verdict.js";
 import type { Reader } from "./view.js";
 
@@ -51,7 +51,7 @@ export const RESTING: State = { name: "resting" };
 
 /** When a hint may be sent again, after this many attempts that began with a delay of `firstMs`. */
 export function resendAfter(
-  { clock, random, tuning }: Surroundings["runtime"],
+  { clock, random, tuning }: Pick<Runtime, "clock" | "random" | "tuning">,
   firstMs: number,
   attempts: number,
 ): Resend {
