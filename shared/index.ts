@@ -4,14 +4,15 @@ export { defineController, type Controller } from "./author/controller.js";
 export type { Unvalidated } from "./author/options.js";
 export { defineResource, type CustomResource } from "./schema/resource.js";
 export { field } from "./schema/field.js";
-export type { Context, JsonPatchOperation, ServiceResponse, Waiting } from "./author/context.js";
+export type { Context, JsonPatchOperation, ServiceResponse, SetOutcome, Waiting } from "./author/context.js";
 export { timestamp, type Condition } from "./kube/conditions.js";
 export { ReconcileError } from "./author/errors.js";
 export { labelValue } from "./protocol/identity.js";
 
 export * from "./kube/builtin-kinds.js";
 export { ApiError } from "./kube/errors.js";
-export { defineKind, type AnyKind, type Kind, type Live, type Manifest } from "./kube/kind.js";
+export { defineKind, type AnyKind, type Kind, type Live, type Manifest, type PlainManifest } from "./kube/kind.js";
+export { allKinds, kindsIn } from "./kube/run-time-kinds.js";
 export { isControlledBy, type KubeObject } from "./kube/object.js";
 export type { LabelSelector } from "./kube/selector.js";
 

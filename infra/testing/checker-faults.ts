@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Delivery } from "../../shared/delivery/delivery.js";
 import { describeCall, noAnswer } from "../../shared/kube/errors.js";
 import { isKubeObject } from "../../shared/kube/object.js";
-import { succeeded, type Call, type Reply } from "../../shared/kube/transport.js";
+import { mayWrite, succeeded, type Call, type Reply } from "../../shared/kube/transport.js";
 import type { Outcome } from "../../shared/pass/decision.js";
 import type { HostedFunction } from "../../shared/pass/hosted.js";
 import { runPass, type RunOptions } from "../../shared/pass/run.js";
@@ -36,9 +36,8 @@ const keyOf = ({ controller, uid }: Hint): string => `${controller} ${uid}`;
 
 /** Events and receipts are not the controller's writes: a fault there leaves what one at the write before leaves. */
 function isFaultable(call: Call): boolean {
-  if (call.verb === "service") return call.method !== "GET";
-  if (call.verb === "get" || call.verb === "list" || call.resource.plural === "events") return false;
-  return !writesOnlyReceipt(call);
+  if (!mayWrite(call)) return false;
+  return !("resource" in call) || (call.resource.plural !== "events" && !writesOnlyReceipt(call));
 }
 
 /** The primary is known by its fingerprint, since a new receipt gives it a new version and changes nothing. */

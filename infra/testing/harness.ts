@@ -2,18 +2,14 @@ import { randomBytes } from "node:crypto";
 import type { Controller } from "../../shared/author/controller.js";
 import type { Delivery } from "../../shared/delivery/delivery.js";
 import { Namespace } from "../../shared/kube/builtin-kinds.js";
-import { bodyOf } from "../../shared/kube/errors.js";
-import type { KubeObject } from "../../shared/kube/object.js";
-import type { Call, Connection, Reply, Transport } from "../../shared/kube/transport.js";
+import { mayWrite, type Call, type Connection, type Reply, type Transport } from "../../shared/kube/transport.js";
 import { hostFunction, type HostedFunction } from "../../shared/pass/hosted.js";
 import { CHECK_INS } from "../../shared/protocol/check-in.js";
 import type { Hint } from "../../shared/protocol/hint.js";
-import { namespacesOf, sameResource, selectionOf } from "../../shared/protocol/permission.js";
-import { receiptObjectName } from "../../shared/protocol/receipt-homes.js";
+import { sameResource } from "../../shared/protocol/permission.js";
 import { systemClock } from "../../shared/runtime/clock.js";
 import { logTo, type LogFields, type LogLevel } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
-import { audit, listReceiptObjects } from "../forwarder/audit.js";
 import { startForwarder, type Forwarder, type ForwarderStats } from "../forwarder/forwarder.js";
 import type { Tuning } from "../forwarder/tuning.js";
 import type { Grant, Identity } from "../install/rbac.js";
@@ -22,6 +18,7 @@ import { connectAs, createAccount, grantTo, harnessGrants, installCrdsOf, type C
 import { eventually } from "./eventually.js";
 import { failingPasses } from "./failing-passes.js";
 import { MovableClock } from "./movable-clock.js";
+import { checkReceipts } from "./settled.js";
 import { WIRINGS, type DeliveryName, type Wiring } from "./wiring.js";
 
 export interface HarnessOptions {
@@ -88,9 +85,7 @@ export class Harness extends TestClient {
 
   /** The calls that could change something. */
   get writes(): Call[] {
-    return this.calls.filter((call) =>
-      call.verb === "service" ? call.method !== "GET" : call.verb !== "get" && call.verb !== "list",
-    );
+    return this.calls.filter(mayWrite);
   }
 
   /** @internal */
@@ -167,7 +162,7 @@ export class Harness extends TestClient {
       const hints = this.hints.length;
       const since = before?.hints === hints ? before.since : undefined;
       const over = since !== undefined && Date.now() - since >= QUIET_MS;
-      if (since === undefined || over) await this.#checkReceipts();
+      if (since === undefined || over) await checkReceipts(this, this.#fn, this.settings);
       quiet = { since: since ?? Date.now(), hints };
       return over && this.hints.length === hints && this.idle;
     });
@@ -202,29 +197,6 @@ export class Harness extends TestClient {
       await grantTo(this, `rouse-${identity}`, grants(fn), grants(this.#fn));
     }
     this.#fn = fn;
-  }
-
-  async #checkReceipts(): Promise<void> {
-    const { controllers } = this.#fn.description;
-    const epoch = await this.#fn.epochOf(this.settings);
-    const receiptObjects = await listReceiptObjects(this.admin, this.namespace);
-    for (const controller of controllers) {
-      for (const namespace of namespacesOf(controller, controller.primary, [this.namespace])) {
-        const call: Call = { verb: "list", ...selectionOf(controller.primary, namespace) };
-        const reply = await this.admin.call(call);
-        for (const primary of reply.code === 404 ? [] : bodyOf<{ items: KubeObject[] }>(call, reply).items) {
-          const { disagreement } = await audit(
-            this.admin,
-            controller,
-            epoch,
-            primary,
-            receiptObjects.get(receiptObjectName(controller.name, primary.metadata.uid)),
-          );
-          if (disagreement)
-            throw new Error(`${primary.kind} ${primary.metadata.name} awaits a pass over ${disagreement.subject}`);
-        }
-      }
-    }
   }
 }
 

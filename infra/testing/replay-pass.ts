@@ -4,7 +4,7 @@ import { relive } from "../../shared/delivery/relay/steps.js";
 import { storedConditions, type Condition } from "../../shared/kube/conditions.js";
 import { describeCall, noAnswer } from "../../shared/kube/errors.js";
 import { statusOf } from "../../shared/kube/object.js";
-import type { Call } from "../../shared/kube/transport.js";
+import { mayWrite, type Call } from "../../shared/kube/transport.js";
 import { hostFunction } from "../../shared/pass/hosted.js";
 import { withoutStatusReceipts } from "../../shared/protocol/fingerprint.js";
 import { APPLIED_ANNOTATION } from "../../shared/protocol/identity.js";
@@ -30,8 +30,6 @@ export interface ReplayedPass {
 
 const aboutStep = (name: string): string => `run the step ${JSON.stringify(name)}`;
 const about = (entry: TranscriptEntry): string => ("call" in entry ? describeCall(entry.call) : aboutStep(entry.step));
-const isWrite = (call: Call): boolean =>
-  call.verb === "service" ? call.method !== "GET" : call.verb !== "get" && call.verb !== "list";
 
 /** Paths only, as a value may be secret. A child's digest differs whenever the child does, so it says nothing. */
 function differences(a: unknown, b: unknown, path: string[] = []): string[] {
@@ -75,7 +73,7 @@ export async function replayPass(
       transport: {
         async call(given) {
           const call = asJson(given);
-          if (isWrite(call)) asked.writes.push(call);
+          if (mayWrite(call)) asked.writes.push(call);
           const entry = take(describeCall(call), (each) => differences("call" in each && each.call, call));
           return entry && "reply" in entry ? entry.reply : noAnswer(strayed.signal.reason);
         },

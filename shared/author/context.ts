@@ -1,4 +1,4 @@
-import type { AnyKind, Live, Manifest, Written } from "../kube/kind.js";
+import type { AnyKind, Live, Manifest, PlainManifest, Written } from "../kube/kind.js";
 import type { KubeObject, Labels } from "../kube/object.js";
 import type { LabelSelector } from "../kube/selector.js";
 import type { ServiceCall } from "../kube/transport.js";
@@ -35,6 +35,24 @@ export interface ApplyOptions<Child = KubeObject> extends EnsureOptions<Child> {
    * starts again. Without this, the write goes through and another pass follows.
    */
   restsOnStatus?: boolean;
+}
+
+export interface SetOptions extends InNamespace {
+  /** Tells a primary's sets apart, so that each prunes only its own members: `default` unless given. */
+  name?: string;
+  /** Whether a member is to outlive the set and its primary. Unless given, only a CustomResourceDefinition does. */
+  retain?: (manifest: PlainManifest) => boolean;
+  /** Whether to take an existing object that has no owner and was not made for this primary. */
+  adopt?: (live: KubeObject) => boolean;
+}
+
+/** What became of one manifest of a set: `object` is the live object, or else `error` says why there is none. */
+export interface SetOutcome {
+  kind: string;
+  namespace: string | undefined;
+  name: string;
+  object?: KubeObject;
+  error?: { reason: string; message: string };
 }
 
 export type MergePatch<T> = T extends readonly unknown[]
@@ -100,7 +118,7 @@ export interface Waiting {
  * A pass must be deterministic given its reads, `now`, `random` and `step`, because the relay replays it.
  */
 export interface Context<
-  Primary extends CustomResource = CustomResource,
+  Primary extends AnyKind = CustomResource,
   Declared extends AnyKind = AnyKind,
   Config = unknown,
   Owned extends AnyKind = AnyKind,
@@ -119,6 +137,12 @@ export interface Context<
   apply<M extends Manifest<Owned>>(manifest: M, options?: ApplyOptions<Written<M>>): Promise<Written<M>>;
   /** Creates a child if it is absent, and never overwrites one: for Pods, Jobs and generated Secrets. */
   ensure<M extends Manifest<Owned>>(manifest: M, options?: EnsureOptions<Written<M>>): Promise<Written<M>>;
+  /**
+   * Makes a set of children match these manifests, and deletes the members that have left it. Namespaces and CRDs are
+   * applied first. A manifest that fails stops no other: the outcomes come back in the order given, and the pass fails
+   * when it ends. If a manifest is malformed, or its kind is unknown, nothing is deleted.
+   */
+  applySet(manifests: readonly (Manifest<Owned> | PlainManifest)[], options?: SetOptions): Promise<SetOutcome[]>;
   /**
    * Patches the primary, a child, or an object of a kind in `patches`, guarded by the version that was read. Takes a
    * merge patch, or an array for a JSON patch. Changing the primary's spec implies `again()`.
@@ -160,6 +184,9 @@ export interface Context<
    */
   step<T extends Json | void>(name: string, effect: () => T | Promise<T>): Promise<T>;
   step<T>(name: string, effect: () => T | Promise<T>): Promise<AsJson<T>>;
+  /** A step that only reads. `rouse plan` runs it, where it would only list any other step. */
+  readStep<T extends Json | void>(name: string, read: () => T | Promise<T>): Promise<T>;
+  readStep<T>(name: string, read: () => T | Promise<T>): Promise<AsJson<T>>;
 
   /**
    * Starts as the stored status. Changes are written when the pass ends, after a failure too. Deleting a field that

@@ -1,6 +1,5 @@
 import type { AnyKind } from "../kube/kind.js";
 import type { ControllerDescription } from "../protocol/description.js";
-import type { CustomResource } from "../schema/resource.js";
 import { describeController } from "./describe.js";
 import type { ControllerOptions } from "./options.js";
 
@@ -30,7 +29,7 @@ export interface Controller {
  * });
  */
 export function defineController<
-  Primary extends CustomResource,
+  Primary extends AnyKind,
   Owned extends AnyKind = never,
   Read extends AnyKind = never,
   Patched extends AnyKind = never,

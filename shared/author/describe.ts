@@ -2,6 +2,7 @@ import type { AnyKind } from "../kube/kind.js";
 import { checkName, type ControllerDescription, type Source, type Verb } from "../protocol/description.js";
 import { canonicalJson } from "../runtime/json.js";
 import { isCustomResource } from "../schema/resource.js";
+import { describeAdmission } from "./admission.js";
 import type { ControllerOptions } from "./options.js";
 
 const DEFAULT_RESYNC_MS = 10 * 60 * 60_000;
@@ -93,6 +94,7 @@ export function describeController(options: ControllerOptions): {
       rules: [...(options.rules ?? [])],
       finalizer: finalize && finalizer ? (finalizer.name ?? `rouse.dev/${name}`) : undefined,
       resyncMs,
+      admission: describeAdmission(options),
     },
   };
 }

@@ -2,6 +2,7 @@ import type { z } from "zod";
 import type { AnyKind, Live } from "../kube/kind.js";
 import type { PolicyRule } from "../protocol/description.js";
 import type { CustomResource } from "../schema/resource.js";
+import type { AdmissionOptions } from "./admission.js";
 import type { Context, Waiting } from "./context.js";
 
 type DeepPartial<T> = T extends readonly (infer Item)[]
@@ -11,23 +12,29 @@ type DeepPartial<T> = T extends readonly (infer Item)[]
     : T;
 
 /** A primary as `finalize` and `invalid` see it. Its spec may be invalid, so any part of it may be missing. */
-export type Unvalidated<R extends CustomResource> = Omit<Live<R>, "spec"> & { spec: DeepPartial<Live<R>["spec"]> };
+export type Unvalidated<R extends AnyKind> = R extends CustomResource
+  ? Omit<Live<R>, "spec"> & { spec: DeepPartial<Live<R>["spec"]> }
+  : Live<R>;
 
 type Result = void | Waiting | Promise<void | Waiting>;
 
 export interface ControllerOptions<
-  Primary extends CustomResource = CustomResource,
+  Primary extends AnyKind = AnyKind,
   Owned extends AnyKind = AnyKind,
   Read extends AnyKind = AnyKind,
   Patched extends AnyKind = AnyKind,
   Removed extends AnyKind = AnyKind,
   Peeked extends AnyKind = AnyKind,
   Config = unknown,
-> {
+> extends AdmissionOptions<Primary, Owned | Read | Patched | Removed | Peeked, Config> {
   /** Names its receipt, its finalizer and its field manager, so keep it once the controller is deployed. */
   name: string;
+  /**
+   * The kind of its primaries, perhaps narrowed. If the kind is not from `defineResource`, Rouse writes nothing to a
+   * primary: the conditions and `ctx.status` go into a Receipt object, and a change to its status alone wakes no pass.
+   */
   for: Primary;
-  /** Kinds of its children. */
+  /** Kinds of its children. `kindsIn` and `allKinds` declare those that are known only at run time. */
   owns?: readonly Owned[];
   reads?: readonly Read[];
   /** Kinds that it reads, and patches although it does not own them. */
@@ -67,7 +74,8 @@ export interface ControllerOptions<
   /**
    * Runs instead of `reconcile` while the primary is being deleted. The finalizer is dropped when it returns without
    * waiting. It may run more than once, and for a primary that was never reconciled. While it throws or waits, the
-   * deletion is stuck, and the primary's conditions say why.
+   * deletion is stuck, and the primary's conditions say why. If the primary's kind is not from `defineResource`, it
+   * also runs when the primary leaves the filter in `for`.
    */
   finalize?(
     primary: NoInfer<Unvalidated<Primary>>,

@@ -2,6 +2,7 @@ import type { Outcome } from "../pass/decision.js";
 import type { Briefing } from "../protocol/briefing.js";
 import type { CheckInAnswer } from "../protocol/check-in.js";
 import type { Hint } from "../protocol/hint.js";
+import type { HookRequest } from "../protocol/hooks.js";
 import type { InputName } from "../protocol/receipt.js";
 
 /** How one function's hints reach it. */
@@ -25,6 +26,8 @@ export interface Delivery {
    * answer into the cluster. Rejects if the function cannot be reached.
    */
   checkIn?(hint: Hint, signal: AbortSignal): Promise<CheckInAnswer | "ignored" | "queued">;
+  /** Gives the function's review for the API server. Rejects if the function cannot be reached. */
+  hook?(request: HookRequest, signal: AbortSignal): Promise<object>;
 }
 
 /** The delivery worked and the pass ran, but its receipt could not be stored. */

@@ -188,6 +188,7 @@ export function connect(access: Access): Connection {
             "maxBytes" in call ? call.maxBytes : undefined,
           );
         };
+        if (call.verb === "discover") return await ask(request);
         if (call.verb !== "service") return await withDiscovery(call, request, ask);
         const response = await openService(call, request, options);
         return { code: response.statusCode ?? 0, body: (await readBody(response, MAX_SERVICE_BODY_BYTES)).toString() };

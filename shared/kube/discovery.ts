@@ -3,9 +3,7 @@
 import { isRecord } from "../runtime/json.js";
 import { causeOf, isNotInstalled, NOT_SERVED, UNCONFIRMED } from "./errors.js";
 import type { HttpRequest } from "./request.js";
-import { apiVersionOf, resourceName, succeeded, type Call, type Reply, type Resource } from "./transport.js";
-
-type ResourceCall = Exclude<Call, { verb: "service" }>;
+import { apiVersionOf, resourceName, succeeded, type Reply, type Resource, type ResourceCall } from "./transport.js";
 
 type Send = (request: HttpRequest) => Promise<Reply>;
 

@@ -1,6 +1,6 @@
 import { parsePath } from "../runtime/json-path.js";
 import type { Labels, LiveMetadata } from "./object.js";
-import { formatSelector } from "./selector.js";
+import { formatSelector, isLabelKey } from "./selector.js";
 import { apiVersionOf, type Resource } from "./transport.js";
 
 /** The metadata that an author writes. The namespace defaults to the primary's. */
@@ -31,6 +31,8 @@ export interface Narrowing {
   namespace?: string;
   name?: string;
   labels?: Labels;
+  /** `null` stands for any value. */
+  annotations?: Record<string, string | null>;
   fields?: string[];
 }
 
@@ -62,6 +64,8 @@ export interface Kind<Name extends string = string, Body = unknown, Draft = Omit
   named(name: string): this;
   /** Only objects with these labels. Any other reads as absent. */
   labelled(labels: Labels): this;
+  /** In `for`: only objects with these annotations, or with this one whatever its value. */
+  annotated(annotations: string | Record<string, string>): this;
   /**
    * Only a change to these paths (or a creation or deletion) wakes a pass, so a pass should depend on no others.
    * A path is like `spec`, `metadata.labels["example.com/tier"]` or `status.conditions[type=Ready].status`.
@@ -80,6 +84,14 @@ export type Live<K extends AnyKind> = K extends AnyKind
 export type Manifest<K extends AnyKind> = K extends AnyKind
   ? NonNullable<K["~types"]>["draft"] & Addressed<K["kind"], NonNullable<K["~types"]>["body"]>
   : never;
+
+/** A manifest whose kind is known only at run time, such as one of a Helm chart's. */
+export interface PlainManifest {
+  apiVersion: string;
+  kind: string;
+  metadata: ManifestMetadata;
+  [field: string]: unknown;
+}
 
 export function createKind<Name extends string, Body, Draft = Omit<Body, "status">>(
   { group, version, plural, kind, scope }: KindIdentity<Name>,
@@ -115,6 +127,14 @@ export function createKind<Name extends string, Body, Draft = Omit<Body, "status
     labelled(labels) {
       formatSelector({ matchLabels: labels });
       return narrow(this, { labels: { ...this.narrowing.labels, ...labels } });
+    },
+    annotated(given) {
+      const annotations = typeof given === "string" ? { [given]: null } : given;
+      for (const [key, value] of Object.entries(annotations)) {
+        if (!isLabelKey(key) || (value !== null && typeof value !== "string"))
+          throw new Error(`${kind}.annotated needs keys such as "example.com/enabled", and text values: see ${key}`);
+      }
+      return narrow(this, { annotations: { ...this.narrowing.annotations, ...annotations } });
     },
     fields(...paths) {
       if (group === "" && kind === "Secret") {

@@ -23,9 +23,10 @@ function segment(text: string): string {
   return encodeURIComponent(text);
 }
 
+const groupPath = (group: string): string => (group ? `/apis/${segment(group)}` : "/api");
+
 function collectionPath({ group, version, plural }: Resource, namespace: string | undefined): string {
-  const root = group ? `/apis/${segment(group)}` : "/api";
-  return `${root}/${segment(version)}${namespace ? `/namespaces/${segment(namespace)}` : ""}/${segment(plural)}`;
+  return `${groupPath(group)}/${segment(version)}${namespace ? `/namespaces/${segment(namespace)}` : ""}/${segment(plural)}`;
 }
 
 function withQuery(path: string, query: Query): string {
@@ -71,6 +72,10 @@ function serviceRequest(call: ServiceCall): HttpRequest {
 /** Throws when a name would change which URL is called. */
 export function requestFor(call: Call): HttpRequest {
   if (call.verb === "service") return serviceRequest(call);
+  if (call.verb === "discover") {
+    const path = groupPath(call.group) + (call.version === undefined ? "" : `/${segment(call.version)}`);
+    return { method: "GET", path, headers: { accept: JSON_TYPE } };
+  }
   if (call.verb === "list") {
     return selectionRequest(call, "PartialObjectMetadataList", { limit: call.limit, continue: call.continue });
   }

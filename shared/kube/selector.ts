@@ -17,6 +17,8 @@ const NAME = "[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
 const KEY = new RegExp(`^(?:[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?/)?${NAME}$`);
 const VALUE = new RegExp(`^(?:${NAME})?$`);
 
+export const isLabelKey = (text: string): boolean => KEY.test(text);
+
 export function isLabelValue(text: string): boolean {
   return VALUE.test(text);
 }

@@ -48,6 +48,13 @@ export interface ServiceCall {
   timeoutMs?: number;
 }
 
+/** Asks which kinds the server has at one version of a group or, with no version, which versions the group has. */
+export interface DiscoveryCall {
+  verb: "discover";
+  group: string;
+  version?: string;
+}
+
 /**
  * One request to the API server, as plain data and never a URL, so that it can be checked, recorded and relayed.
  * `apply` is a forced server-side apply. `patch` is a JSON patch when its body is an array, else a merge patch.
@@ -65,7 +72,16 @@ export type Call =
       gracePeriodSeconds?: number;
       dryRun?: boolean;
     } & ObjectCall)
+  | DiscoveryCall
   | ServiceCall;
+
+/** A call that concerns objects of one kind. */
+export type ResourceCall = Extract<Call, { resource: Resource }>;
+
+/** Whether a call could change anything. */
+export function mayWrite(call: Call): boolean {
+  return call.verb === "service" ? call.method !== "GET" : !["get", "list", "discover"].includes(call.verb);
+}
 
 /** `code` is the HTTP status, or 0 when no whole answer arrived. A Service's body is text; any other is JSON. */
 export interface Reply {

@@ -46,13 +46,14 @@ export function createContext(
     return promise;
   }
 
-  async function step(name: string, effect: () => unknown): Promise<unknown> {
+  async function step(name: string, effect: () => unknown, readOnly: boolean): Promise<unknown> {
     host.signal.throwIfAborted();
-    if (input.fromWatch) await attempt.confirmPrimary();
-    attempt.hadOutsideEffect = attempt.wentOutside = true;
+    if (input.fromWatch && !readOnly) await attempt.confirmPrimary();
+    attempt.wentOutside = true;
+    attempt.hadOutsideEffect ||= !readOnly;
     // Through JSON on every delivery, so that a controller behaves the same on the relay.
     const run = async (): Promise<unknown> => stepResultAsJson(name, await effect());
-    return host.step ? host.step(name, run) : run();
+    return host.step ? host.step(name, run, readOnly) : run();
   }
 
   function wakeAt(time: number): void {
@@ -80,9 +81,10 @@ export function createContext(
     ensure: (manifest: Manifest<AnyKind>, options?: EnsureOptions) =>
       track(() => ensureChild(attempt, manifest, options)),
     patch: (...[object, changes]: Parameters<Context["patch"]>) => track(() => patchObject(attempt, object, changes)),
-    step: (name: string, effect: () => unknown) => track(() => step(name, effect)),
+    step: (name: string, effect: () => unknown) => track(() => step(name, effect, false)),
+    readStep: (name: string, read: () => unknown) => track(() => step(name, read, true)),
   };
-  const typed: Omit<Context, keyof typeof untyped> = {
+  const typed: Omit<Context, keyof typeof untyped | "applySet"> = {
     delete: (object, options) => track(() => deleteObject(attempt, object, options)),
     keep: (child) => keepChild(attempt, child),
     prune: (kind, options) => track(() => pruneChildren(attempt, kind, options)),

@@ -9,6 +9,7 @@ import { receiptOf } from "../protocol/receipt-homes.js";
 import { RETELL_MS } from "../protocol/warning.js";
 import { withMergePatch } from "../runtime/json.js";
 import { messageOf } from "../runtime/text.js";
+import { isCustomResource } from "../schema/resource.js";
 import { Attempt } from "./attempt.js";
 import type { Decision, PassHost, PassInput } from "./decision.js";
 import type { EventDraft } from "./events.js";
@@ -44,7 +45,8 @@ function selfWithStatus(
   primary: KubeObject,
   status: object | undefined,
 ): string | undefined {
-  if (version === 1 || controller.options.for.definition.status?.shape.receipts) return undefined;
+  const kind = controller.options.for;
+  if (version === 1 || !isCustomResource(kind) || kind.definition.status?.shape.receipts) return undefined;
   const patched = status && { ...primary, status: withMergePatch(statusOf(withoutStatusReceipts(primary)), status) };
   return fingerprint(controller.description.primary, patched ?? primary);
 }

@@ -41,7 +41,7 @@ export interface PassHost {
   /** Aborts when the controller's code must stop, in time for the pass to be answered. */
   signal: AbortSignal;
   /** Runs an outside effect, or stands in for it. The effect's result is JSON. Without this, it is simply run. */
-  step?: (name: string, effect: () => Promise<unknown>) => Promise<unknown>;
+  step?: (name: string, effect: () => Promise<unknown>, readOnly?: boolean) => Promise<unknown>;
 }
 
 /** The writes that end a pass, as data, so that whoever holds the connection can make them. */

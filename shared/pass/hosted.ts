@@ -1,7 +1,7 @@
 import type { Controller } from "../author/controller.js";
 import { declarationsOf } from "../author/describe.js";
 import type { CheckInAnswer } from "../protocol/check-in.js";
-import { checkName } from "../protocol/description.js";
+import { checkName, descriptionVersion } from "../protocol/description.js";
 import { versionFor, type Hint } from "../protocol/hint.js";
 import type { Log } from "../runtime/log.js";
 import type { ResourceDefinition } from "../schema/definition.js";
@@ -35,9 +35,10 @@ export function hostFunction(name: string, exported: unknown, epoch: string): Ho
 
   const kinds = controllers.flatMap(({ options }) => [options.for, ...declarationsOf(options).map(({ kind }) => kind)]);
   const epochOf = epochFinder(epoch, controllers);
+  const described = controllers.map(({ description }) => description);
   return {
     epochOf,
-    description: { v: 1, name, epoch, controllers: controllers.map(({ description }) => description) },
+    description: { v: descriptionVersion(described), name, epoch, controllers: described },
     resources: [...new Set(kinds.filter(isCustomResource).map(({ definition }) => definition))],
     async decide(input, host) {
       const controller = byName.get(input.hint.controller);

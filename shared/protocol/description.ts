@@ -1,5 +1,7 @@
 import * as z from "zod/mini";
+import { ANY } from "../kube/run-time-kinds.js";
 import { invalidPaths } from "../runtime/schema-errors.js";
+import { admissionSchema, conversionsSchema } from "./hooks.js";
 
 export const ALL_NAMESPACES = "*";
 
@@ -16,6 +18,10 @@ const sourceSchema = z.object({
   namespace: z.optional(z.string()),
   name: z.optional(z.string()),
   labels: z.optional(z.record(z.string(), z.string())),
+  /** Of a primary only. `null` stands for any value. */
+  annotations: z.optional(z.record(z.string(), z.nullable(z.string()))),
+  /** It is a primary whose kind is not from `defineResource`, so Rouse keeps nothing on it. */
+  foreign: z.optional(z.boolean()),
   /** The paths that make up the fingerprint. */
   fields: z.optional(z.array(z.string())),
   /** Whether the forwarder watches it, and receipts record it. */
@@ -39,13 +45,16 @@ const controllerSchema = z.object({
   /** The finalizer that it may add to a primary. */
   finalizer: z.optional(z.string()),
   resyncMs: z.number().check(z.positive()),
+  admission: z.optional(admissionSchema),
 });
 
 export const functionSchema = z.object({
-  v: z.literal(1),
+  /** It is 2 only if a forwarder of the first release would misread it, so that such a one refuses it. */
+  v: z.literal([1, 2]),
   name,
   epoch: z.string(),
   controllers: z.array(controllerSchema),
+  conversions: z.optional(conversionsSchema),
 });
 
 /** One declared kind, as narrowed, and what the controller may do with it. */
@@ -55,6 +64,12 @@ export type PolicyRule = z.infer<typeof ruleSchema>;
 export type ControllerDescription = z.infer<typeof controllerSchema>;
 /** All that a forwarder knows of a function. */
 export type FunctionDescription = z.infer<typeof functionSchema>;
+
+export function descriptionVersion(controllers: readonly ControllerDescription[]): FunctionDescription["v"] {
+  const isNew = ({ primary, sources }: ControllerDescription): boolean =>
+    Boolean(primary.foreign || primary.annotations) || sources.some(({ kind }) => kind === ANY);
+  return controllers.some(isNew) ? 2 : 1;
+}
 
 /** Function and controller names end up in annotation keys, labels, and the names of queues and roles. */
 export function checkName(what: string, text: string): void {
@@ -67,5 +82,5 @@ export function checkName(what: string, text: string): void {
 export function parseDescription(json: unknown): FunctionDescription {
   const result = functionSchema.safeParse(json);
   if (result.success) return result.data;
-  throw new Error(`not a version 1 function description: see ${invalidPaths(result.error, 3)}`);
+  throw new Error(`not a version 1 or 2 function description: see ${invalidPaths(result.error, 3)}`);
 }

@@ -1,5 +1,6 @@
 import { describeCall } from "../kube/errors.js";
 import { isKubeObject } from "../kube/object.js";
+import { ANY } from "../kube/run-time-kinds.js";
 import { formatFieldSelector, formatSelector } from "../kube/selector.js";
 import type { Call, Resource, Selection } from "../kube/transport.js";
 import { ALL_NAMESPACES, type ControllerDescription, type Source } from "./description.js";
@@ -11,6 +12,11 @@ export interface Place {
 
 export function sameResource(a: Resource, b: Resource): boolean {
   return a.group === b.group && a.version === b.version && a.plural === b.plural;
+}
+
+/** Whether a source is of this resource, or declares all kinds of its group. */
+export function spansResource({ resource: declared }: Source, resource: Resource): boolean {
+  return declared.plural === ANY ? [ANY, resource.group].includes(declared.group) : sameResource(declared, resource);
 }
 
 /** Whether a source reaches `target`, for a primary in `home`. A target with no name is a list. */
@@ -43,12 +49,16 @@ const SERVICES: Resource = { group: "", version: "v1", plural: "services" };
 /** The declared sources that allow a call. One that is narrowed by labels says nothing of a named object's labels. */
 export function sourcesAllowing(controller: ControllerDescription, home: string | undefined, call: Call): Source[] {
   if ("subresource" in call && call.subresource) return [];
+  if (call.verb === "discover")
+    return controller.sources.filter(
+      ({ kind, resource }) => kind === ANY && [ANY, call.group].includes(resource.group),
+    );
   // A create is addressed by its body, not its URL.
   if (call.verb === "create" && !(isKubeObject(call.body) && call.body.metadata.name === call.name)) return [];
   const resource = call.verb === "service" ? SERVICES : call.resource;
   return controller.sources.filter(
     (source) =>
-      sameResource(source.resource, resource) &&
+      spansResource(source, resource) &&
       source.verbs.includes(call.verb) &&
       reaches(source, home, call.verb === "list" ? { namespace: call.namespace } : call) &&
       (call.verb !== "list" || staysWithin(source, call)),

@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { Condition } from "../kube/conditions.js";
-import { createKind, type Kind } from "../kube/kind.js";
+import { createKind, type AnyKind, type Kind } from "../kube/kind.js";
 import type { ResourceDefinition } from "./definition.js";
 
 type StoredStatus<Status> = Partial<Status> & { conditions?: Condition[]; observedGeneration?: number };
@@ -17,7 +17,10 @@ export interface CustomResource<
   readonly "~status"?: Status;
 }
 
-export type StatusOf<R extends CustomResource> = Partial<NonNullable<R["~status"]>>;
+/** What a controller for this kind finds in `ctx.status`. For a kind that is not from `defineResource`, it is free. */
+export type StatusOf<R extends AnyKind> = R extends CustomResource
+  ? Partial<NonNullable<R["~status"]>>
+  : Record<string, unknown>;
 
 export interface ResourceOptions<Name extends string, Spec extends z.ZodType, Status extends z.ZodObject> extends Pick<
   ResourceDefinition,

@@ -3,7 +3,8 @@ import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { parseRelayKey } from "../../shared/delivery/relay/key.js";
-import { checkCall, checkReply, checkRequest } from "../../shared/delivery/relay/messages.js";
+import { checkCall } from "../../shared/delivery/relay/calls.js";
+import { checkReply, checkRequest } from "../../shared/delivery/relay/messages.js";
 import { readClaim, signReply, signRequest } from "../../shared/delivery/relay/signature.js";
 import { unpack } from "../../shared/delivery/relay/wire.js";
 import { parseDescription } from "../../shared/protocol/description.js";
@@ -41,7 +42,8 @@ test.for(Object.keys(READERS))("a version 1 %s reads whole, and a field from a l
 
 test.for(Object.keys(READERS))("a %s of a version that does not exist yet is refused", (format) => {
   const [samples, read] = READERS[format];
-  for (const json of samples) expect(() => read({ ...json, v: format === "receipt" ? 3 : 2 })).toThrow();
+  for (const json of samples)
+    expect(() => read({ ...json, v: ["receipt", "description"].includes(format) ? 3 : 2 })).toThrow();
 });
 
 test("a version 1 receipt is found under its annotation, and means what it did", () => {

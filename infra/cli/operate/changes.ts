@@ -67,7 +67,7 @@ export async function inputStates(
   const lenient: Transport = {
     async call(call) {
       const reply = await transport.call(call);
-      if (succeeded(reply) || [0, 404].includes(reply.code) || call.verb === "service") return reply;
+      if (succeeded(reply) || [0, 404].includes(reply.code) || !("resource" in call)) return reply;
       refused.add(keyOf(call.resource, call));
       return { code: 404, body: {} };
     },

@@ -34,7 +34,7 @@ export class Mask {
     return {
       call: async (call) => {
         const reply = await transport.call(call);
-        if (call.verb === "service" || resourceName(call.resource) !== "secrets") return reply;
+        if (!("resource" in call) || resourceName(call.resource) !== "secrets") return reply;
         const seen = ["body" in call && call.body, reply.body, readPath(reply.body, ["items"])];
         for (const secret of seen.flat()) this.learn(secret);
         return reply;

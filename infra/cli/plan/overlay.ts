@@ -2,11 +2,18 @@ import { randomUUID } from "node:crypto";
 import { timestamp } from "../../../shared/kube/conditions.js";
 import { isKubeObject, objectKey, outlivesWrite, type KubeObject } from "../../../shared/kube/object.js";
 import { matches, parseSelector } from "../../../shared/kube/selector.js";
-import { resourceName, succeeded, type Call, type Reply, type Transport } from "../../../shared/kube/transport.js";
+import {
+  resourceName,
+  succeeded,
+  type Call,
+  type Reply,
+  type ResourceCall,
+  type Transport,
+} from "../../../shared/kube/transport.js";
 import { readPath } from "../../../shared/runtime/json-path.js";
 import { isRecord, mergePatch } from "../../../shared/runtime/json.js";
 
-type ObjectCall = Exclude<Call, { verb: "list" | "service" }>;
+type ObjectCall = Exclude<ResourceCall, { verb: "list" | "service" }>;
 type Write = Exclude<ObjectCall, { verb: "get" }>;
 
 export interface Entry {
@@ -33,7 +40,7 @@ const found = (object: unknown, name: string): Reply =>
 
 /**
  * The cluster as it would be. Every write goes to the server as a dry run, or not at all, and later reads see its
- * result. Calls to Services are passed on as they are.
+ * result. Discovery and calls to Services are passed on as they are.
  */
 export class Overlay implements Transport {
   readonly entries = new Map<string, Entry>();
@@ -41,7 +48,7 @@ export class Overlay implements Transport {
   constructor(private readonly server: Transport) {}
 
   async call(call: Call): Promise<Reply> {
-    if (call.verb === "service") return this.server.call(call);
+    if (!("resource" in call)) return this.server.call(call);
     if (call.verb === "list") return this.#list(call);
     const resource = resourceName(call.resource);
     const key = `${resource}/${objectKey(call)}`;

@@ -1,16 +1,23 @@
 import { describeCall } from "../../kube/errors.js";
 import { isKubeObject, objectKey, type KubeObject } from "../../kube/object.js";
 import { hasLabels } from "../../kube/selector.js";
-import { ONLY_IF_ABSENT, succeeded, type Call, type Reply, type Transport } from "../../kube/transport.js";
+import {
+  ONLY_IF_ABSENT,
+  succeeded,
+  type Call,
+  type Reply,
+  type ResourceCall,
+  type Transport,
+} from "../../kube/transport.js";
 import type { PassInput } from "../../pass/decision.js";
 import type { ControllerDescription, Source } from "../../protocol/description.js";
 import { managerOf } from "../../protocol/identity.js";
-import { refusalOf, sameResource, sourcesAllowing, type Place } from "../../protocol/permission.js";
+import { refusalOf, sourcesAllowing, spansResource, type Place } from "../../protocol/permission.js";
 import { readPath } from "../../runtime/json-path.js";
 import { isRecord } from "../../runtime/json.js";
 import type { Log } from "../../runtime/log.js";
 import { messageOf } from "../../runtime/text.js";
-import { checkCall } from "./messages.js";
+import { checkCall } from "./calls.js";
 import { MAX_JSON_BYTES } from "./wire.js";
 
 /** The uid or resourceVersion to which the API server will hold a write. */
@@ -81,7 +88,7 @@ export class Gate {
   }
 
   #show(call: Call, reply: Reply, narrowed: Source[]): Reply {
-    if (call.verb === "service" || !succeeded(reply)) return reply;
+    if (!("resource" in call) || !succeeded(reply)) return reply;
     this.#note(call, reply.body);
     const { body } = reply;
     if (call.verb !== "get" || narrowed.length === 0 || !isKubeObject(body)) return reply;
@@ -102,7 +109,8 @@ export class Gate {
   }
 
   #labelRefusal(call: Call, narrowed: Source[]): string | undefined {
-    if (narrowed.length === 0 || call.verb === "get" || call.verb === "list") return undefined;
+    if (narrowed.length === 0 || call.verb === "get" || call.verb === "list" || call.verb === "discover")
+      return undefined;
     const guard = guardOf(call);
     const allows = (source: Source): boolean => {
       const wasShown = typeof guard === "string" && this.#shown.has(this.#mark(source, call, guard));
@@ -124,12 +132,12 @@ export class Gate {
     return JSON.stringify([source.id, objectKey({ namespace, name }), guard]);
   }
 
-  #note(call: Exclude<Call, { verb: "service" }>, body: unknown): void {
+  #note(call: ResourceCall, body: unknown): void {
     const objects: unknown[] =
       isRecord(body) && call.verb === "list" && Array.isArray(body.items) ? body.items : [body];
     for (const source of this.controller.sources) {
       const readOnly = source.verbs.every((verb) => verb === "get" || verb === "list");
-      if (!source.labels || readOnly || !sameResource(source.resource, call.resource)) continue;
+      if (!source.labels || readOnly || !spansResource(source, call.resource)) continue;
       for (const object of objects) {
         if (!isKubeObject(object) || !this.#covers(source, object)) continue;
         const { uid, resourceVersion } = object.metadata;

@@ -14,7 +14,6 @@ const MAX_EVENTS = 32;
 const LONGEST_PASS_MS = 15 * 60_000;
 
 const text = z.string();
-const maybeText = z.optional(text);
 const short = text.check(z.maxLength(128));
 
 /** `key` is a digest of a call, or of a step's name. `about` names it for an error. */
@@ -80,49 +79,6 @@ const replySchema = z.discriminatedUnion("next", [
   }),
 ]);
 
-const resource = z.object({ group: text, version: text, plural: text });
-const place = { resource, namespace: maybeText, name: text, subresource: maybeText };
-const maybeNumber = z.optional(z.number());
-const maybeFlag = z.optional(z.boolean());
-const maybeTexts = z.optional(z.record(text, text));
-const write = { ...place, body: z.custom<object>((body) => isRecord(body) || Array.isArray(body)), dryRun: maybeFlag };
-
-const callSchema = z.discriminatedUnion("verb", [
-  z.object({ verb: z.literal("get"), ...place }),
-  z.object({
-    verb: z.literal("list"),
-    resource,
-    namespace: maybeText,
-    labelSelector: maybeText,
-    fieldSelector: maybeText,
-    metadataOnly: maybeFlag,
-    limit: maybeNumber,
-    continue: maybeText,
-  }),
-  z.object({ verb: z.enum(["create", "apply", "patch"]), ...write }),
-  z.object({
-    verb: z.literal("delete"),
-    ...place,
-    uid: maybeText,
-    resourceVersion: maybeText,
-    gracePeriodSeconds: maybeNumber,
-    dryRun: maybeFlag,
-  }),
-  z.object({
-    verb: z.literal("service"),
-    namespace: text,
-    name: text,
-    port: z.union([text, z.number()]),
-    scheme: z.optional(z.enum(["http", "https"])),
-    method: z.enum(["GET", "POST", "PUT", "PATCH", "DELETE"]),
-    path: text,
-    query: maybeTexts,
-    headers: maybeTexts,
-    body: maybeText,
-    timeoutMs: maybeNumber,
-  }),
-]);
-
 export type Entry = z.infer<typeof entrySchema>;
 export type Wanted = z.infer<typeof wantedSchema>;
 export type Stop = z.infer<typeof stopSchema>;
@@ -142,7 +98,7 @@ export function overLimit(message: string): Stop {
   return { reason: "RelayLimitExceeded", message };
 }
 
-function checked<T>(schema: z.ZodMiniType<T>, json: unknown, what: string): T {
+export function checked<T>(schema: z.ZodMiniType<T>, json: unknown, what: string): T {
   const result = schema.safeParse(json);
   if (result.success) return result.data;
   throw new Error(`not a version 1 relay ${what}: see ${invalidPaths(result.error, 3)}`);
@@ -155,11 +111,6 @@ export function checkRequest([head, start, ...rounds]: unknown[]): RelayRequest 
 
 export function checkReply([reply]: unknown[]): RelayReply {
   return checked(replySchema, reply, "reply");
-}
-
-/** Drops every field that it does not know, the field manager included. */
-export function checkCall(json: unknown): Call {
-  return checked(callSchema, json, "call");
 }
 
 export const TOO_LONG = overLimit(

@@ -1,0 +1,13 @@
+// A hook is a call from the API server that waits for the function's answer: admission, or conversion.
+import * as z from "zod/mini";
+
+/** Which admission hooks a controller has. */
+export const admissionSchema = z.object({ default: z.boolean(), validate: z.boolean() });
+
+/** The names of the CRDs, such as `apps.example.com`, whose versions the function converts. */
+export const conversionsSchema = z.array(z.string());
+
+/** `review` is the AdmissionReview or ConversionReview as the API server sent it. The answer is one too. */
+export type HookRequest = { cluster: string; review: unknown } & (
+  { type: "default" | "validate"; controller: string } | { type: "convert" }
+);
