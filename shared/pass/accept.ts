@@ -1,6 +1,7 @@
 // Checks a primary before `reconcile` is given it.
 import { ReconcileError } from "../author/errors.js";
 import { SPEC_ACCEPTED } from "../author/spec-accepted.js";
+import { listProblems } from "../hooks/review.js";
 import { storedConditions } from "../kube/conditions.js";
 import { statusOf, type KubeObject } from "../kube/object.js";
 import { isCustomResource } from "../schema/resource.js";
@@ -27,16 +28,25 @@ async function refuseSpec(attempt: Attempt, status: Status, message: string): Pr
   throw new ReconcileError(message, { reason: "InvalidSpec", permanent: true });
 }
 
+/** The stored primary with what `default` adds, once `validate` has accepted it. What they read is an input of the pass. */
+async function admitted(attempt: Attempt, status: Status): Promise<KubeObject> {
+  const { judge, withDefaults } = await import("./admit.js");
+  const object = await withDefaults(attempt, { operation: "pass", object: attempt.input.primary });
+  const { problems } = await judge(attempt, { operation: "pass", object });
+  return problems.length > 0 ? refuseSpec(attempt, status, listProblems(problems)) : object;
+}
+
 /** The primary as `reconcile` sees it. Throws if its spec is refused. */
 export async function accept(
   attempt: Attempt,
   status: Status,
 ): Promise<{ primary: KubeObject; unknownFields: string[] }> {
-  const kind = attempt.controller.options.for;
+  const { options, description } = attempt.controller;
   const shown = authorCopy(attempt.input.primary);
-  if (!isCustomResource(kind)) return { primary: shown, unknownFields: [] };
-  const parsed = kind.definition.spec.safeParse(specOf(shown));
-  if (!parsed.success) return refuseSpec(attempt, status, describeProblems("spec", parsed.error));
-  const unknownFields = droppedPaths(specOf(shown), parsed.data, "spec");
-  return { primary: Object.assign(shown, { spec: parsed.data }), unknownFields };
+  const parsed = isCustomResource(options.for) ? options.for.definition.spec.safeParse(specOf(shown)) : undefined;
+  if (parsed?.error) return refuseSpec(attempt, status, describeProblems("spec", parsed.error));
+  const unknownFields = parsed ? droppedPaths(specOf(shown), parsed.data, "spec") : [];
+  if (description.admission)
+    return { primary: authorCopy(await admitted(attempt, status), options.for), unknownFields };
+  return { primary: parsed ? Object.assign(shown, { spec: parsed.data }) : shown, unknownFields };
 }

@@ -3,12 +3,14 @@ import { declarationsOf } from "../author/describe.js";
 import type { CheckInAnswer } from "../protocol/check-in.js";
 import { checkName, descriptionVersion } from "../protocol/description.js";
 import { versionFor, type Hint } from "../protocol/hint.js";
+import type { HookRequest } from "../protocol/hooks.js";
 import type { Log } from "../runtime/log.js";
 import type { ResourceDefinition } from "../schema/definition.js";
 import { isCustomResource } from "../schema/resource.js";
 import { decide } from "./decide.js";
 import type { Settings } from "./decision.js";
 import { epochFinder } from "./epoch.js";
+import type { HookHost } from "./hook.js";
 import type { Decider } from "./run.js";
 
 /** A function as a host sees it. Only plain data crosses this line, so it may be bundled apart from its host. */
@@ -17,6 +19,8 @@ export interface HostedFunction extends Decider {
   readonly resources: readonly ResourceDefinition[];
   /** The epoch of this code under these settings. */
   epochOf(settings: Settings): Promise<string>;
+  /** Gives the review that answers the API server's. Rejects if that is unreadable, or is for no hook of this function. */
+  hook(request: HookRequest, host: HookHost): Promise<object>;
 }
 
 function isController(value: unknown): value is Controller {
@@ -36,26 +40,36 @@ export function hostFunction(name: string, exported: unknown, epoch: string): Ho
   const kinds = controllers.flatMap(({ options }) => [options.for, ...declarationsOf(options).map(({ kind }) => kind)]);
   const epochOf = epochFinder(epoch, controllers);
   const described = controllers.map(({ description }) => description);
+  function controllerNamed(wanted: string): Controller {
+    const controller = byName.get(wanted);
+    if (!controller) throw new Error(`the function ${name} has no controller ${wanted}`);
+    return controller;
+  }
   return {
     epochOf,
     description: { v: descriptionVersion(described), name, epoch, controllers: described },
     resources: [...new Set(kinds.filter(isCustomResource).map(({ definition }) => definition))],
     async decide(input, host) {
-      const controller = byName.get(input.hint.controller);
-      if (!controller) throw new Error(`the function ${name} has no controller ${input.hint.controller}`);
+      const controller = controllerNamed(input.hint.controller);
       // A forwarder that reads only version 1 compares the epoch with its description's, which stands for the code alone.
       return decide(controller, versionFor(input.hint) === 1 ? epoch : epochOf(host.settings), input, host);
+    },
+    async hook(request, host) {
+      if (request.type === "convert") throw new Error(`the function ${name} converts no resource`);
+      const { answerAdmission } = await import("./hook.js");
+      return answerAdmission(controllerNamed(request.controller), request, host);
     },
   };
 }
 
-/** Makes a function that `rouse build` bundled before there were briefings and check-ins look like any other. */
-export function fromBundle(fn: HostedFunction | Omit<HostedFunction, "epochOf">): HostedFunction {
+/** Makes a function that `rouse build` bundled before there were briefings, check-ins and hooks look like any other. */
+export function fromBundle(fn: HostedFunction | Omit<HostedFunction, "epochOf" | "hook">): HostedFunction {
   if ("epochOf" in fn) return fn;
   return {
     ...fn,
     unbriefed: true,
     epochOf: async () => fn.description.epoch,
+    hook: () => Promise.reject(new Error(`the function ${fn.description.name} was built with no hooks`)),
     async decide(input, host) {
       const decision = await fn.decide(input, host);
       return decision.next === "close" ? { ...decision, receipt: { ...decision.receipt, v: 1 } } : decision;

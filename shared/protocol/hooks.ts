@@ -11,3 +11,6 @@ export const conversionsSchema = z.array(z.string());
 export type HookRequest = { cluster: string; review: unknown } & (
   { type: "default" | "validate"; controller: string } | { type: "convert" }
 );
+
+/** How long a hook may run. The API server waits 10 s by default, which leaves time to tell it why there is no answer. */
+export const HOOK_TIMEOUT_MS = 8000;

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import ts from "typescript";
 import { expect, test } from "vitest";
@@ -22,11 +22,13 @@ const strays = (folder, allowed) =>
 
 /** Each folder may import only from itself and from those before it. */
 const LAYERS = [
-  ...["runtime", "kube", "schema", "protocol", "author", "pass", "patterns", "delivery", "registry"].map(
+  ...["runtime", "kube", "schema", "protocol", "author", "hooks", "pass", "patterns", "delivery", "registry"].map(
     (name) => `shared/${name}`,
   ),
-  ...["forwarder", "install", "sandbox", "build", "clouds", "testing", "tour", "cli"].map((name) => `infra/${name}`),
-];
+  ...["forwarder", "install", "webhook", "sandbox", "build", "clouds", "testing", "tour", "cli"].map(
+    (name) => `infra/${name}`,
+  ),
+].filter((folder) => folder !== "infra/webhook" || existsSync(folder));
 
 test("every source folder has its place in the order of imports", () => {
   const folders = ["shared", "infra"].flatMap((root) =>

@@ -1,6 +1,7 @@
 import type { HostedFunction } from "../../pass/hosted.js";
 import { runPass, type RunOptions } from "../../pass/run.js";
 import { requireAnswered, type Delivery } from "../delivery.js";
+import { runHook } from "../hook.js";
 
 /** Runs each pass in the forwarder's own process, so this delivery has no receiving end. */
 export function localDelivery(fn: HostedFunction, options: Omit<RunOptions, "signal">, capacity = 16): Delivery {
@@ -11,5 +12,6 @@ export function localDelivery(fn: HostedFunction, options: Omit<RunOptions, "sig
     inProcess: true,
     send: async (hint, signal, briefing) => requireAnswered(await runPass(fn, hint, { ...options, signal, briefing })),
     checkIn: async () => ({ epoch: await fn.epochOf(options.settings), contract: fn.description }),
+    hook: (request, signal) => runHook(fn, request, { ...options, signal }),
   };
 }

@@ -1,0 +1,87 @@
+// Reads the API server's AdmissionReview, and writes the one that answers it.
+import type { JsonPatchOperation } from "../author/context.js";
+import type { KubeObject } from "../kube/object.js";
+import { apiVersionOf } from "../kube/transport.js";
+import type { Source } from "../protocol/description.js";
+import { isRecord, toJson } from "../runtime/json.js";
+
+export interface Admission {
+  uid: string;
+  operation: string;
+  /** Left out if the request has no object, as for a deletion, or is for a subresource, such as the status. */
+  object?: KubeObject;
+  old?: KubeObject;
+}
+
+/** One reason to refuse an object. */
+export interface Problem {
+  path: string;
+  message: string;
+}
+
+const MAX_PROBLEMS = 10;
+
+/** The caller of a hook is anonymous, so this trusts nothing but the shape that it has checked. */
+function objectOf(json: unknown, { kind, resource, namespaced }: Source, namespace: unknown): KubeObject {
+  const apiVersion = apiVersionOf(resource);
+  if (!isRecord(json) || json.kind !== kind || json.apiVersion !== apiVersion || !isRecord(json.metadata))
+    throw new Error(`the AdmissionReview is not for a ${kind} of ${apiVersion}`);
+  const name = typeof json.metadata.name === "string" ? json.metadata.name : "";
+  const home = namespaced && typeof namespace === "string" ? namespace : undefined;
+  // With no namespace, the hook's reads would reach all of them.
+  if (namespaced && !home) throw new Error(`the AdmissionReview of a ${kind} names no namespace`);
+  // A new object lacks its uid and version, which `Submitted` tells the author.
+  const metadata = { ...json.metadata, name, namespace: home } as KubeObject["metadata"];
+  return { ...json, apiVersion, kind, metadata };
+}
+
+/** Throws unless `review` is about the kind of `primary`. No error quotes the review, which may hold a Secret. */
+export function readAdmission(review: unknown, primary: Source): Admission {
+  const request = isRecord(review) ? review.request : undefined;
+  if (!isRecord(request) || typeof request.uid !== "string" || typeof request.operation !== "string")
+    throw new Error("not an AdmissionReview: it needs request.uid and request.operation");
+  const { uid, operation, namespace } = request;
+  if (request.subResource || (operation !== "CREATE" && operation !== "UPDATE")) return { uid, operation };
+  const old = operation === "UPDATE" ? objectOf(request.oldObject, primary, namespace) : undefined;
+  return { uid, operation, object: objectOf(request.object, primary, namespace), old };
+}
+
+export function listProblems(problems: readonly Problem[]): string {
+  const shown = problems.slice(0, MAX_PROBLEMS).map(({ path, message }) => `${path}: ${message}`);
+  const more = problems.length - shown.length;
+  return shown.join("; ") + (more > 0 ? `; and ${more} more` : "");
+}
+
+function answer({ uid }: Admission, response: object): object {
+  return { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", response: { uid, ...response } };
+}
+
+export function allowed(
+  admission: Admission,
+  { patch = [], warnings = [] }: { patch?: JsonPatchOperation[]; warnings?: string[] } = {},
+): object {
+  return answer(admission, {
+    allowed: true,
+    ...(patch.length > 0 && { patchType: "JSONPatch", patch: Buffer.from(toJson(patch)).toString("base64") }),
+    ...(warnings.length > 0 && { warnings }),
+  });
+}
+
+/** It has the form of the API server's own refusals, so that clients show each field's path. */
+export function refused(admission: Admission, problems: readonly Problem[], warnings: string[]): object {
+  const { kind, metadata } = admission.object ?? {};
+  const causes = problems
+    .slice(0, MAX_PROBLEMS)
+    .map(({ path, message }) => ({ reason: "FieldValueInvalid", field: path, message }));
+  const details = { kind, name: metadata?.name, causes };
+  return answer(admission, {
+    allowed: false,
+    status: { code: 422, reason: "Invalid", message: listProblems(problems), details },
+    ...(warnings.length > 0 && { warnings }),
+  });
+}
+
+/** The hook gave no verdict, so the write does not go through. */
+export function failed(admission: Admission, message: string): object {
+  return answer(admission, { allowed: false, status: { code: 500, reason: "InternalError", message } });
+}

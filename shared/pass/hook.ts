@@ -1,0 +1,87 @@
+// Answers an AdmissionReview. It runs where the function's code is, and is loaded when the first review arrives.
+import type { Controller } from "../author/controller.js";
+import { jsonPatch } from "../hooks/changes.js";
+import { isExempt } from "../hooks/exempt.js";
+import { allowed, failed, readAdmission, refused, type Admission } from "../hooks/review.js";
+import type { KubeObject } from "../kube/object.js";
+import type { Hint } from "../protocol/hint.js";
+import type { HookRequest } from "../protocol/hooks.js";
+import { withFields } from "../runtime/log.js";
+import { messageOf } from "../runtime/text.js";
+import { judge, schemaError, withDefaults, type Question } from "./admit.js";
+import { Attempt } from "./attempt.js";
+import type { PassHost } from "./decision.js";
+
+/** What the host lends a hook. When `signal` aborts, the hook is answered as failed. */
+export type HookHost = Omit<PassHost, "step"> & { now: number };
+
+type AdmissionRequest = Exclude<HookRequest, { type: "convert" }>;
+
+/** A hook reads as a pass does, so it gets an attempt of its own, which nothing commits. */
+function attemptFor(controller: Controller, cluster: string, primary: KubeObject, host: HookHost): Attempt {
+  const { namespace, name, uid = "" } = primary.metadata;
+  const hint: Hint = {
+    v: 1,
+    id: "hook",
+    cause: "hook",
+    reads: 2,
+    cluster,
+    controller: controller.name,
+    namespace,
+    name,
+    uid,
+  };
+  return new Attempt(controller, { hint, primary, last: true, now: host.now, seed: "" }, host);
+}
+
+async function runDefault(attempt: Attempt, admission: Admission, question: Question): Promise<object> {
+  // The API server checks the schema next, and gives its own reasons.
+  if (schemaError(attempt, question.object)) return allowed(admission);
+  return allowed(admission, { patch: jsonPatch(question.object, await withDefaults(attempt, question)) });
+}
+
+async function runValidate(attempt: Attempt, admission: Admission, question: Question): Promise<object> {
+  const unmet = schemaError(attempt, question.object)?.issues.map(({ path, message }) => ({
+    path: `spec${path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("")}`,
+    message,
+  }));
+  if (unmet) return refused(admission, unmet, []);
+  // As in a pass, `validate` sees the defaults even if they were not stored.
+  const object = await withDefaults(attempt, question);
+  const { problems, warnings } = await judge(attempt, { ...question, object });
+  return problems.length > 0 ? refused(admission, problems, warnings) : allowed(admission, { warnings });
+}
+
+/** Rejects when `signal` aborts, even if the controller's code never returns. */
+function until<T>(signal: AbortSignal, working: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const stop = (): void => reject(signal.reason);
+    if (signal.aborted) stop();
+    signal.addEventListener("abort", stop, { once: true });
+    working.then(resolve, reject).finally(() => signal.removeEventListener("abort", stop));
+  });
+}
+
+/** A failure of the controller's code is part of the answer. This rejects only if the review is unreadable. */
+export async function answerAdmission(
+  controller: Controller,
+  { type, cluster, review }: AdmissionRequest,
+  host: HookHost,
+): Promise<object> {
+  const { primary } = controller.description;
+  const admission = readAdmission(review, primary);
+  const { object, old } = admission;
+  if (!object || !controller.options[type] || isExempt(primary, object, old)) return allowed(admission);
+
+  const { namespace, name } = object.metadata;
+  const log = withFields(host.log, { cluster, controller: controller.name, namespace, name, hook: type });
+  const attempt = attemptFor(controller, cluster, object, { ...host, log });
+  const question: Question = { operation: old ? "update" : "create", object, old };
+  try {
+    return await until(host.signal, (type === "default" ? runDefault : runValidate)(attempt, admission, question));
+  } catch (error) {
+    const cause = messageOf(host.signal.aborted ? host.signal.reason : error) || "it threw";
+    log.error("a hook failed", { counter: "HookFailed", error: cause });
+    return failed(admission, `the hook "${type}" of the controller ${controller.name} failed: ${cause}`);
+  }
+}
