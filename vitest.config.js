@@ -1,6 +1,7 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
+import { fileImports } from "./infra/build/file-imports.ts";
 
 // The sandbox's servers collect garbage less often, which saves the API server a quarter of its CPU time.
 process.env.GOGC ??= "400";
@@ -21,6 +22,7 @@ class CheckerFirst extends BaseSequencer {
 }
 
 export default defineConfig({
+  plugins: [fileImports()],
   resolve: {
     alias: [
       { find: /^rouse$/, replacement: source("shared/index.ts") },

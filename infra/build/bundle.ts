@@ -2,6 +2,7 @@ import { join, relative, sep } from "node:path";
 import { pathToFileURL } from "node:url";
 import { build, type BuildFailure, type BuildOptions, type Message, type Plugin } from "esbuild";
 import { digest } from "../../shared/protocol/fingerprint.js";
+import { DATA_FILE, moduleOf, RAW } from "./file-imports.js";
 import { packageRoot } from "./package-root.js";
 import type { FunctionSource } from "./sources.js";
 
@@ -35,10 +36,29 @@ const requiredBuiltins: Plugin = {
   },
 };
 
-function explain({ location, text }: Message, entry: string): string {
+/** YAML and text files become modules here, so a function carries their content and no parser. */
+const importedFiles: Plugin = {
+  name: "imported-files",
+  setup({ onResolve, onLoad, resolve }) {
+    const namespace = "raw";
+    onResolve({ filter: RAW }, async ({ path, kind, resolveDir }) => {
+      const found = await resolve(path.replace(RAW, ""), { kind, resolveDir });
+      return found.errors.length > 0 ? { errors: found.errors } : { path: found.path, namespace };
+    });
+    onLoad({ filter: /./, namespace }, async ({ path }) => ({ contents: await moduleOf(path, { raw: true }) }));
+    // An import with a `type` attribute has chosen one of esbuild's own loaders.
+    onLoad({ filter: DATA_FILE, namespace: "file" }, async ({ path, with: { type } }) =>
+      type ? undefined : { contents: await moduleOf(path, { raw: false }) },
+    );
+  },
+};
+
+function explain({ location, text, detail }: Message, entry: string): string {
+  if (detail instanceof Error) return detail.message; // A plugin threw it, and it names the imported file.
   if (location?.file === "<stdin>" && text.endsWith('for import "default"'))
     return `${relative(".", entry)} has no default export; write "export default defineController(…)"`;
-  return `${location ? `${location.file}:${location.line}: ` : ""}${text}`;
+  const advice = text.startsWith("No loader is configured") ? '; to import its text, end the path with "?raw"' : "";
+  return `${location ? `${location.file}:${location.line}: ` : ""}${text}${advice}`;
 }
 
 /**
@@ -61,7 +81,7 @@ export async function bundle(
     const { outputFiles } = await build({
       stdin: { contents, resolveDir: root, loader: "ts" },
       alias: { rouse: join(root, "shared", "index.ts"), "rouse-function": entry },
-      plugins: [englishOnly, requiredBuiltins],
+      plugins: [englishOnly, requiredBuiltins, importedFiles],
       banner: { js: REQUIRE_SHIM },
       // The epoch must not depend on which tsconfig.json happens to lie above the files.
       tsconfigRaw: {},

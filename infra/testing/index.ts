@@ -1,3 +1,4 @@
+export { fileImports } from "../build/file-imports.js";
 export {
   addNode,
   exposeService,

@@ -1,3 +1,5 @@
+// eslint-disable-next-line @typescript-eslint/triple-slash-reference -- Types for a wildcard path cannot be imported.
+/// <reference path="../file-imports.d.ts" preserve="true" />
 import type { AnyKind } from "../kube/kind.js";
 import type { ControllerDescription } from "../protocol/description.js";
 import { describeController } from "./describe.js";

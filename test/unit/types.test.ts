@@ -10,6 +10,9 @@ const controllerThat = (statement) => `
     spec: z.object({ image: z.string(), replicas: z.int().default(1) }),
     status: z.object({ phase: z.enum(["Starting", "Serving"]) }),
   });
+  import chart from "./chart.yaml";
+  import page from "./page.html";
+  import values from "./values.yaml?raw";
   const metadata = { name: "a" };
   export default defineController({
     name: "site", for: Site, owns: [Service], reads: [ConfigMap], config: z.object({ TOKEN: z.string() }),
@@ -63,6 +66,9 @@ const CASES = [
     [").id", ").di"],
     /'di'/,
   ],
+  ["taking a YAML file for one manifest", "chart[0]?.metadata.name", ["[0]?", ""], /on type 'PlainManifest\[\]'/],
+  ["taking a text file for a list", "page.trim()", ["trim", "pop"], /'pop' does not exist on type 'string'/],
+  ["taking a raw file for a list", "values.trim()", ["trim", "pop"], /'pop' does not exist on type 'string'/],
   ["an undeclared setting", "ctx.config.TOKEN.trim()", ["TOKEN", "PASSWORD"], /'PASSWORD' does not exist/],
 ];
 

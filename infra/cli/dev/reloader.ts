@@ -50,6 +50,7 @@ export function createReloader(options: ReloaderOptions): Reloader {
   const installed = new Set<string>();
   let running: Forwarder | undefined;
   let loaded: string | undefined;
+  let saidUnchanged = false;
 
   return {
     async reload() {
@@ -60,7 +61,10 @@ export function createReloader(options: ReloaderOptions): Reloader {
       const descriptions = hosted.map(({ description }) => description);
       // Not the epochs: a new comment leaves those as they were, and moves the lines that an error names.
       const code = bundles.map(({ code }) => code).join();
-      if (code === loaded) return log.info("the functions are as they were");
+      // It is said once, because a log that is kept in a text file of the project counts as a save itself.
+      if (code === loaded && !saidUnchanged) log.info("the functions are as they were");
+      saidUnchanged = code === loaded;
+      if (saidUnchanged) return;
       loaded = undefined; // If one CRD is refused, the others have to be put back with the old code.
 
       const known = installed.size;

@@ -1,20 +1,24 @@
 import { readdirSync, realpathSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { DATA_FILE } from "../../build/file-imports.js";
 
-const SOURCE = /\.([cm]?[jt]sx?|json)$/;
+const CODE = /\.([cm]?[jt]sx?|json)$/;
 const SKIPPED = /^(\..*|node_modules|dist)$/;
 
+const isSource = (name: string): boolean => CODE.test(name) || DATA_FILE.test(name);
+const isAnyFile = (): boolean => true;
+
 /** Follows links, and enters each folder once. */
-function stampsAt(path: string, entered: Set<string>): string[] {
+function stampsAt(path: string, counts: (name: string) => boolean, entered: Set<string>): string[] {
   try {
     const stats = statSync(path);
-    if (!stats.isDirectory()) return SOURCE.test(path) ? [`${path} ${stats.mtimeMs} ${stats.size}`] : [];
+    if (!stats.isDirectory()) return counts(path) ? [`${path} ${stats.mtimeMs} ${stats.size}`] : [];
     const folder = realpathSync(path);
     if (entered.has(folder)) return [];
     entered.add(folder);
     return readdirSync(folder, { withFileTypes: true })
-      .filter((entry) => !SKIPPED.test(entry.name) && (!entry.isFile() || SOURCE.test(entry.name)))
-      .flatMap(({ name }) => stampsAt(join(folder, name), entered));
+      .filter((entry) => !SKIPPED.test(entry.name) && (!entry.isFile() || counts(entry.name)))
+      .flatMap(({ name }) => stampsAt(join(folder, name), counts, entered));
   } catch {
     return []; // It was removed meanwhile, is a broken link, or is not ours to read.
   }
@@ -25,5 +29,8 @@ function stampsAt(path: string, entered: Set<string>): string[] {
  * leave node_modules out, and hears nothing in some containers and on network drives.
  */
 export function sourceStamp(project: string): string {
-  return stampsAt(project, new Set()).join("\n");
+  const entered = new Set<string>();
+  // Beside a function, a file of any type may be imported with `?raw`.
+  const ofFunctions = stampsAt(join(project, "functions"), isAnyFile, entered);
+  return [...ofFunctions, ...stampsAt(project, isSource, entered)].join("\n");
 }
