@@ -6,7 +6,7 @@ const MAX_NAME_LENGTH = 253;
 
 /** Throws on the first name in a definition that Kubernetes would refuse, saying what is expected. */
 export function checkNames(definition: ResourceDefinition): void {
-  const { group, version, kind, plural, scope, shortNames = [], categories = [], columns = [] } = definition;
+  const { group, version, kind, plural, scope, shortNames = [], categories = [], versions = {} } = definition;
   const check = (what: string, value: string, valid: boolean, expected: string): void => {
     if (valid && typeof value === "string") return;
     throw new Error(`Resource ${kind}: the ${what} ${JSON.stringify(value)} must be ${expected}.`);
@@ -24,7 +24,7 @@ export function checkNames(definition: ResourceDefinition): void {
     'up to 59 letters and digits, capitalised, such as "Website"',
   );
   checkLabel("plural", plural, "websites");
-  checkLabel("version", version, "v1alpha1");
+  for (const each of [version, ...Object.keys(versions)]) checkLabel("version", each, "v1alpha1");
   const name = `${plural}.${group}`;
   check("name", name, name.length <= MAX_NAME_LENGTH, `at most ${MAX_NAME_LENGTH} characters`);
   check("group", group, DOMAIN.test(group), 'a lower-case domain with at least one dot, such as "example.com"');
@@ -33,7 +33,7 @@ export function checkNames(definition: ResourceDefinition): void {
   check("scope", scope, scope === "Namespaced" || scope === "Cluster", '"Namespaced" or "Cluster"');
   for (const shortName of shortNames) checkLabel("short name", shortName, "ws");
   for (const category of categories) checkLabel("category", category, "all");
-  for (const { name, jsonPath } of columns) {
+  for (const { name, jsonPath } of [definition, ...Object.values(versions)].flatMap((each) => each?.columns ?? [])) {
     check("column name", name, name !== "", 'a heading, such as "URL"');
     check(`jsonPath of column ${name}`, jsonPath, /^\./.test(jsonPath), 'a path from the root, such as ".status.url"');
   }

@@ -3,10 +3,12 @@ import { checkNames } from "./crd-names.js";
 import { withDefault } from "./defaults.js";
 import type { PrinterColumn, ResourceDefinition } from "./definition.js";
 import { field } from "./field.js";
+import { scaleOf, selectableFieldsOf, type ScaleSubresource } from "./field-paths.js";
 import { isTransitionRule, type JsonSchema } from "./json-schema.js";
 import { structuralSchema } from "./structural-schema.js";
+import { checkVersions, KEPT_IN_STATUS, otherVersion } from "./versions.js";
 
-/** A CRD as Rouse generates it: plain JSON, with one version. */
+/** A CRD as Rouse generates it: plain JSON. */
 export interface CustomResourceDefinition {
   apiVersion: "apiextensions.k8s.io/v1";
   kind: "CustomResourceDefinition";
@@ -22,17 +24,23 @@ export interface CustomResourceDefinition {
       shortNames?: string[];
       categories?: string[];
     };
-    versions: [
-      {
-        name: string;
-        served: true;
-        storage: true;
-        subresources?: { status: Record<string, never> };
-        additionalPrinterColumns: PrinterColumn[];
-        schema: { openAPIV3Schema: JsonSchema };
-      },
-    ];
+    /** The first is served, and is the stored one if that is served. */
+    versions: [CrdVersion, ...CrdVersion[]];
+    /** How the API server reaches the function. The install sets it, as only that knows the address. */
+    conversion?: { strategy: "None" | "Webhook"; webhook?: object };
   };
+}
+
+export interface CrdVersion {
+  name: string;
+  served: boolean;
+  storage: boolean;
+  deprecated?: true;
+  deprecationWarning?: string;
+  subresources?: { status: Record<string, never>; scale?: ScaleSubresource };
+  additionalPrinterColumns: PrinterColumn[];
+  selectableFields?: { jsonPath: string }[];
+  schema: { openAPIV3Schema: JsonSchema };
 }
 
 const DEFAULT_COLUMNS: readonly PrinterColumn[] = [
@@ -50,8 +58,20 @@ const DEFAULT_COLUMNS: readonly PrinterColumn[] = [
  */
 export function crdFor(definition: ResourceDefinition): CustomResourceDefinition {
   checkNames(definition);
-  const { group, version, kind, plural, scope, shortNames, categories, columns = DEFAULT_COLUMNS } = definition;
-  const spec = specSchema(definition.spec, `${kind}.spec`);
+  checkVersions(definition);
+  const {
+    group,
+    version,
+    kind,
+    plural,
+    scope,
+    shortNames,
+    categories,
+    versions = {},
+    storedVersion = version,
+  } = definition;
+  const first = versions[storedVersion]?.served === false ? version : storedVersion;
+  const rest = [version, ...Object.keys(versions)].filter((name) => name !== first);
   return {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
@@ -67,29 +87,60 @@ export function crdFor(definition: ResourceDefinition): CustomResourceDefinition
         ...(shortNames?.length ? { shortNames: [...shortNames] } : {}),
         ...(categories?.length ? { categories: [...categories] } : {}),
       },
-      versions: [
-        {
-          name: version,
-          served: true,
-          storage: true,
-          subresources: { status: {} },
-          additionalPrinterColumns: columns.map((column) => ({ ...column, type: column.type ?? "string" })),
-          schema: {
-            openAPIV3Schema: {
-              type: "object",
-              properties: {
-                apiVersion: { type: "string" },
-                kind: { type: "string" },
-                metadata: { type: "object" },
-                spec,
-                status: statusSchema(definition.status ?? z.object({}), `${kind}.status`),
-              },
-              ...(spec.default === undefined && { required: ["spec"] }),
-            },
-          },
-        },
-      ],
+      versions: [crdVersion(definition, first), ...rest.map((name) => crdVersion(definition, name))],
     },
+  };
+}
+
+/** The CRD for Kubernetes 1.29, which refuses one that has selectable fields. */
+export function withoutSelectableFields(crd: CustomResourceDefinition): CustomResourceDefinition {
+  const without = ({ selectableFields, ...version }: CrdVersion): CrdVersion => version;
+  const [first, ...rest] = crd.spec.versions;
+  return { ...crd, spec: { ...crd.spec, versions: [without(first), ...rest.map(without)] } };
+}
+
+function crdVersion(definition: ResourceDefinition, name: string): CrdVersion {
+  const other = otherVersion(definition, name);
+  const { served = true, deprecated, columns = definition.columns ?? DEFAULT_COLUMNS } = other ?? {};
+  const schema = schemaOf(definition, name);
+  const scale = scaleOf(definition, name, schema);
+  const selectableFields = selectableFieldsOf(definition, name, schema);
+  return {
+    name,
+    served,
+    storage: name === (definition.storedVersion ?? definition.version),
+    ...(deprecated ? { deprecated: true } : {}),
+    ...(typeof deprecated === "string" && { deprecationWarning: deprecated }),
+    subresources: { status: {}, ...(scale && { scale }) },
+    additionalPrinterColumns: columns.map((column) => ({ ...column, type: column.type ?? "string" })),
+    ...(selectableFields.length > 0 && { selectableFields }),
+    schema: { openAPIV3Schema: schema },
+  };
+}
+
+/** The schema of a whole object in one of the resource's versions. */
+export function schemaOf(definition: ResourceDefinition, version: string): JsonSchema {
+  const other = otherVersion(definition, version);
+  const root = other ? `${definition.kind}.versions.${version}` : definition.kind;
+  const spec = specSchema(other?.spec?.schema ?? definition.spec, `${root}.spec`);
+  const status = statusSchema(other?.status?.schema ?? definition.status ?? z.object({}), `${root}.status`);
+  if (Object.values(definition.versions ?? {}).some((each) => each.status)) {
+    if (status.properties?.[KEPT_IN_STATUS])
+      throw new Error(`${root}.status.${KEPT_IN_STATUS}: Rouse needs this name for its conversions. Rename the field.`);
+    const description = "Fields of the status that only other versions have. It is Rouse's own record.";
+    const kept: JsonSchema = { type: "object", description, additionalProperties: { type: "string" } };
+    status.properties = { ...status.properties, [KEPT_IN_STATUS]: kept };
+  }
+  return {
+    type: "object",
+    properties: {
+      apiVersion: { type: "string" },
+      kind: { type: "string" },
+      metadata: { type: "object" },
+      spec,
+      status,
+    },
+    ...(spec.default === undefined && { required: ["spec"] }),
   };
 }
 
@@ -102,8 +153,9 @@ function specSchema(spec: z.ZodType, path: string): JsonSchema {
 }
 
 /** No field is required, as a pass may write only part of the status. */
-function statusSchema(status: z.ZodObject, path: string): JsonSchema {
+function statusSchema(status: z.ZodType, path: string): JsonSchema {
   const { required, ...schema } = structuralSchema(status, path);
+  if (schema.type !== "object") throw new Error(`${path}: must be an object. Use z.object().`);
   if (schema.additionalProperties) throw new Error(`${path}: must have named fields. Remove .catchall().`);
   const properties = { ...schema.properties, ...structuralSchema(standardStatus(), path).properties };
   // A resource that has its own field of this name keeps it, and its receipts go into an annotation.

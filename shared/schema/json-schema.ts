@@ -51,3 +51,9 @@ export function rulesWithin(schema: JsonSchema): CelRule[] {
   const below = children.flatMap((child) => (child ? rulesWithin(child) : []));
   return [...(schema["x-kubernetes-validations"] ?? []), ...below];
 }
+
+/** The schema of an object's field or of a map's entry, if it has one. */
+export function fieldOf(schema: JsonSchema | undefined, name: string): JsonSchema | undefined {
+  const { properties = {}, additionalProperties } = schema ?? {};
+  return Object.hasOwn(properties, name) ? properties[name] : additionalProperties;
+}

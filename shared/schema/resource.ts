@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import type { Condition } from "../kube/conditions.js";
 import { createKind, type AnyKind, type Kind } from "../kube/kind.js";
-import type { ResourceDefinition } from "./definition.js";
+import type { ResourceDefinition, VersionSettings } from "./definition.js";
 
 type StoredStatus<Status> = Partial<Status> & { conditions?: Condition[]; observedGeneration?: number };
 
@@ -22,9 +22,32 @@ export type StatusOf<R extends AnyKind> = R extends CustomResource
   ? Partial<NonNullable<R["~status"]>>
   : Record<string, unknown>;
 
-export interface ResourceOptions<Name extends string, Spec extends z.ZodType, Status extends z.ZodObject> extends Pick<
+/**
+ * `T` as a conversion sees it. Any field may be undefined, because server-side apply converts parts of objects. A
+ * required field must still be named in a result, so that a conversion which forgets one does not compile.
+ */
+type Sparse<T> = T extends readonly (infer Item)[]
+  ? Sparse<Item>[]
+  : T extends object
+    ? { [Key in keyof T]: Sparse<T[Key]> | undefined }
+    : T;
+
+/** Both conversions are pure and synchronous. What one drops is kept on the object, and comes back with the other. */
+interface Converted<Schema, Main> {
+  schema: Schema & z.ZodType;
+  toMain: (other: Sparse<z.output<Schema>>) => NoInfer<Sparse<Main>>;
+  fromMain: (main: NoInfer<Sparse<Main>>) => NoInfer<Sparse<z.output<Schema>>>;
+}
+
+export interface ResourceOptions<
+  Name extends string,
+  Spec extends z.ZodType,
+  Status extends z.ZodObject,
+  OtherSpecs = unknown,
+  OtherStatuses = unknown,
+> extends Pick<
   ResourceDefinition,
-  "group" | "version" | "shortNames" | "categories" | "columns"
+  "group" | "version" | "shortNames" | "categories" | "columns" | "scale" | "selectableFields" | "storedVersion"
 > {
   kind: Name;
   /** The kind in lower case with an English plural ending, unless given. */
@@ -34,6 +57,10 @@ export interface ResourceOptions<Name extends string, Spec extends z.ZodType, St
   spec: Spec;
   /** `conditions` and `observedGeneration` are added for you. */
   status?: Status;
+  /** The other versions, by name. One that gives neither `spec` nor `status` differs only in name. */
+  versions?: { [V in keyof OtherSpecs]: VersionSettings & { spec?: Converted<OtherSpecs[V], z.output<Spec>> } } & {
+    [V in keyof OtherStatuses]: { status?: Converted<OtherStatuses[V], z.output<Status>> };
+  };
 }
 
 function pluralOf(kind: string): string {
@@ -56,7 +83,11 @@ export function defineResource<
   const Name extends string,
   Spec extends z.ZodType,
   Status extends z.ZodObject = z.ZodObject<Record<never, never>>,
->(options: ResourceOptions<Name, Spec, Status>): CustomResource<Name, z.output<Spec>, z.output<Status>, z.input<Spec>> {
+  OtherSpecs = unknown,
+  OtherStatuses = unknown,
+>(
+  options: ResourceOptions<Name, Spec, Status, OtherSpecs, OtherStatuses>,
+): CustomResource<Name, z.output<Spec>, z.output<Status>, z.input<Spec>> {
   const definition = {
     ...options,
     plural: options.plural ?? pluralOf(options.kind),
