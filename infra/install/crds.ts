@@ -5,8 +5,14 @@ import type { KubeObject } from "../../shared/kube/object.js";
 import { succeeded, type Call, type Resource, type Transport } from "../../shared/kube/transport.js";
 import type { HostedFunction } from "../../shared/pass/hosted.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
+import { readPath } from "../../shared/runtime/json-path.js";
+import { isRecord } from "../../shared/runtime/json.js";
 import type { Log } from "../../shared/runtime/log.js";
+import { needsConversionHook } from "../../shared/schema/convert.js";
 import { crdFor, type CustomResourceDefinition } from "../../shared/schema/crd.js";
+import type { ResourceDefinition } from "../../shared/schema/definition.js";
+import { serviceAddress, type ClientConfig } from "./hooks.js";
+import { INSTALL } from "./names.js";
 import { OWN_CRDS } from "./own-crds.js";
 
 export const CRDS: Resource = { group: "apiextensions.k8s.io", version: "v1", plural: "customresourcedefinitions" };
@@ -29,10 +35,37 @@ function neverPruned(crd: CustomResourceDefinition): CustomResourceDefinition {
 /** The CRDs of Receipt and CheckIn. */
 export const ownCrds = (): CustomResourceDefinition[] => OWN_CRDS.map(neverPruned);
 
-/** The CRDs of the resources that the functions define. */
-export function resourceCrdsOf(functions: readonly Pick<HostedFunction, "resources">[]): CustomResourceDefinition[] {
+/** Helm replaces the label with its own name, and leaves the annotations. */
+export const isRousesCrd = ({ metadata: { labels, annotations } }: KubeObject): boolean =>
+  labels?.[MANAGED_BY] === "rouse" || Object.entries(NEVER_PRUNE).every(([key, value]) => annotations?.[key] === value);
+
+/** Where a CRD has its versions converted, or `undefined` if it has no conversion webhook. */
+export function conversionAddressOf(crd: object | undefined): ClientConfig | undefined {
+  const address = readPath(crd, ["spec", "conversion", "webhook", "clientConfig"]);
+  return isRecord(address) ? address : undefined;
+}
+
+function convertedAt(crd: CustomResourceDefinition, clientConfig: ClientConfig): CustomResourceDefinition {
+  const webhook = { conversionReviewVersions: ["v1"], clientConfig };
+  return { ...crd, spec: { ...crd.spec, conversion: { strategy: "Webhook", webhook } } };
+}
+
+/**
+ * A CRD has its strategy from the start, though the address works only once a server has published the rest of it. Until
+ * then conversions fail. Under the default strategy they would succeed, and drop the fields that the other version lacks.
+ */
+function installedCrd(definition: ResourceDefinition, namespace: string): CustomResourceDefinition {
+  const crd = crdFor(definition);
+  return needsConversionHook(definition) ? convertedAt(crd, serviceAddress(namespace)) : crd;
+}
+
+/** The CRDs of the resources that the functions define. The install in `namespace` converts their versions. */
+export function resourceCrdsOf(
+  functions: readonly Pick<HostedFunction, "resources">[],
+  namespace: string = INSTALL.namespace,
+): CustomResourceDefinition[] {
   const unique = new Map<string, CustomResourceDefinition>();
-  for (const crd of functions.flatMap(({ resources }) => resources.map(crdFor))) {
+  for (const crd of functions.flatMap(({ resources }) => resources.map((each) => installedCrd(each, namespace)))) {
     const { name } = crd.metadata;
     if (!isDeepStrictEqual(unique.get(name) ?? crd, crd))
       throw new Error(`the resource ${name} is defined twice, and differently; define it once and import it`);
@@ -43,8 +76,11 @@ export function resourceCrdsOf(functions: readonly Pick<HostedFunction, "resourc
 }
 
 /** The functions' CRDs, and then the two of Rouse's own. */
-export function crdsOf(functions: readonly Pick<HostedFunction, "resources">[]): CustomResourceDefinition[] {
-  return [...resourceCrdsOf(functions), ...ownCrds()];
+export function crdsOf(
+  functions: readonly Pick<HostedFunction, "resources">[],
+  namespace?: string,
+): CustomResourceDefinition[] {
+  return [...resourceCrdsOf(functions, namespace), ...ownCrds()];
 }
 
 export async function untilServed(transport: Transport, resource: Resource): Promise<void> {
@@ -57,16 +93,36 @@ export async function untilServed(transport: Transport, resource: Resource): Pro
   }
 }
 
+/** For a kind whose list could wait for a conversion that nothing serves yet. */
+async function untilDiscovered(transport: Transport, { group, version, plural }: Resource): Promise<void> {
+  const call: Call = { verb: "discover", group, version };
+  for (const ends = Date.now() + SERVED_WITHIN_MS; Date.now() < ends; await pause(systemClock, 50)) {
+    const reply = await transport.call(call);
+    const resources = reply.code === 404 ? [] : bodyOf<{ resources: { name: string }[] }>(call, reply).resources;
+    if (resources.some(({ name }) => name === plural)) return;
+  }
+  throw new Error(`the API server does not serve ${plural}.${group} at ${version}; see the conditions of its CRD`);
+}
+
+/** `crd`, with the conversion that `live` has now. Whoever serves that goes on, and keeps its path and caBundle. */
+export function keepingConversion(crd: CustomResourceDefinition, live: object | undefined): CustomResourceDefinition {
+  const { url, service } = conversionAddressOf(live) ?? {};
+  if (!conversionAddressOf(crd) || !(url ?? service)) return crd;
+  return convertedAt(crd, service ? { service: { ...service, path: undefined } } : { url });
+}
+
 /** Installs or updates a CRD, and waits until it is served. One that Rouse did not install is `kept` as it is. */
 export async function installCrd(transport: Transport, crd: CustomResourceDefinition): Promise<"installed" | "kept"> {
   const target = { resource: CRDS, name: crd.metadata.name };
   const read: Call = { verb: "get", ...target };
   const reply = await transport.call(read);
-  if (reply.code !== 404 && bodyOf<KubeObject>(read, reply).metadata.labels?.[MANAGED_BY] !== "rouse") return "kept";
-  const write: Call = { verb: "apply", ...target, body: crd };
+  const live = reply.code === 404 ? undefined : bodyOf<KubeObject>(read, reply);
+  if (live && live.metadata.labels?.[MANAGED_BY] !== "rouse") return "kept";
+  const write: Call = { verb: "apply", ...target, body: keepingConversion(crd, live) };
   bodyOf(write, await transport.call(write));
   const { group, names, versions } = crd.spec;
-  await untilServed(transport, { group, version: versions[0].name, plural: names.plural });
+  const resource = { group, version: versions[0].name, plural: names.plural };
+  await (conversionAddressOf(crd) ? untilDiscovered : untilServed)(transport, resource);
   return "installed";
 }
 

@@ -1,4 +1,5 @@
 import { digest } from "../../shared/protocol/fingerprint.js";
+import { admits, HOOK_PORT, servesHooks } from "./hooks.js";
 import { INSTALL } from "./names.js";
 import { NODE_FLAGS } from "./node-flags.js";
 import { descriptionKey, recordData } from "./record.js";
@@ -40,6 +41,8 @@ function argumentsOf(install: Install): string[] {
     "--leader-elect",
     `--install-namespace=${install.namespace}`,
     `--listen=:${PORT}`,
+    ...(servesHooks(install) ? ["--hook-service", `--hook-listen=:${HOOK_PORT}`] : []),
+    ...(admits(install) ? ["--admission"] : []),
   ].map(literal);
 }
 
@@ -73,20 +76,30 @@ const probe = (path: string, periodSeconds: number, failureThreshold: number): o
   failureThreshold,
 });
 
+/**
+ * A pod with hooks is ready once it can answer them. If it waited for its watches, and those for a conversion, no pod
+ * would ever be behind the Service.
+ */
+const HOOKS_READY = { ...probe("/readyz", 5, 3), httpGet: { path: "/readyz", port: "webhook", scheme: "HTTPS" } };
+
 /** `labels` go on the pods too. */
 export function deploymentFor(install: Install, values: Values, labels: Record<string, string>): Manifest {
   const mounts = mountsOf(install);
   const selector = { matchLabels: { "app.kubernetes.io/name": "rouse", [INSTALL.label]: install.namespace } };
+  const hooks = servesHooks(install);
   const container = {
     name: "rouse",
     image: values.image,
     args: argumentsOf(install),
     env: environmentOf(install),
     envFrom: [{ secretRef: { name: INSTALL.settingsSecret, optional: true } }],
-    ports: [{ name: "metrics", containerPort: PORT, protocol: "TCP" }],
+    ports: [
+      { name: "metrics", containerPort: PORT, protocol: "TCP" },
+      ...(hooks ? [{ name: "webhook", containerPort: HOOK_PORT, protocol: "TCP" }] : []),
+    ],
     startupProbe: probe("/healthz", 2, 90),
     livenessProbe: probe("/healthz", 20, 3),
-    readinessProbe: probe("/readyz", 10, 3),
+    readinessProbe: hooks ? HOOKS_READY : probe("/readyz", 10, 3),
     resources: values.resources,
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
     terminationMessagePolicy: "FallbackToLogsOnError",

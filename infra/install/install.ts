@@ -1,5 +1,6 @@
 import { NEVER_PRUNE, ownCrds } from "./crds.js";
 import { deploymentFor } from "./deployment.js";
+import { configurationsFor, hookGrants, hookObjectsFor } from "./hooks.js";
 import { INSTALL, type DeliveryName } from "./names.js";
 import {
   alertGrants,
@@ -48,6 +49,11 @@ function rbacFor({ namespace, delivery, descriptions, served, ...install }: Inst
   ];
   return [
     ...rbacManifests(`${namespace}:rouse-election`, [electionGrant(namespace)], forwarder),
+    ...rbacManifests(
+      `${namespace}:${INSTALL.webhook}`,
+      hookGrants({ ...install, namespace, descriptions, served }),
+      forwarder,
+    ),
     ...role("forwarder", forwarder),
     // On the other deliveries its account has the function's rights, and these are among them.
     ...(delivery === "sqs"
@@ -91,7 +97,9 @@ export function installManifests(
     rbac: [...accountsFor(install, values), ...rbacFor(install)].map(labelled),
     forwarder: [
       { apiVersion: "v1", kind: "ConfigMap", metadata, data: recordData(install) },
+      ...hookObjectsFor(install, labels).map(labelled),
       deploymentFor(install, values, labels),
+      ...configurationsFor(install).map(labelled),
     ],
   };
 }

@@ -7,6 +7,8 @@ export const INSTALL = {
   forwarderAccount: "rouse-forwarder",
   functionAccount: "rouse-function",
   functionToken: "rouse-function-token",
+  /** The Service through which the API server calls hooks, and the Secret that holds their keys. */
+  webhook: "rouse-webhook",
   /** The user creates these two Secrets. Rouse never renders or deletes them. */
   settingsSecret: "rouse-settings",
   relayKeySecret: "rouse-relay-key",

@@ -10,7 +10,12 @@ const CONFIG_MAPS = { group: "", version: "v1", plural: "configmaps" };
 const SUMMARY_KEY = "install.json";
 const DESCRIPTION_SUFFIX = ".description.json";
 
-const summarySchema = z.object({ cluster: z.string(), delivery: z.enum(DELIVERIES), served: z.array(z.string()) });
+const summarySchema = z.object({
+  cluster: z.string(),
+  delivery: z.enum(DELIVERIES),
+  served: z.array(z.string()),
+  admission: z.optional(z.boolean()),
+});
 
 /** What an install's ConfigMap says of it. `served` is empty when every namespace is. */
 export interface InstallRecord extends z.infer<typeof summarySchema> {
@@ -19,10 +24,16 @@ export interface InstallRecord extends z.infer<typeof summarySchema> {
 
 export const descriptionKey = ({ name }: FunctionDescription): string => name + DESCRIPTION_SUFFIX;
 
-export function recordData({ cluster, delivery, served, descriptions }: InstallRecord): Record<string, string> {
+export function recordData({
+  cluster,
+  delivery,
+  served,
+  admission,
+  descriptions,
+}: InstallRecord): Record<string, string> {
   const text = (value: object): string => `${JSON.stringify(value, undefined, 2)}\n`;
   return {
-    [SUMMARY_KEY]: text({ cluster, delivery, served }),
+    [SUMMARY_KEY]: text({ cluster, delivery, served, admission }),
     ...Object.fromEntries(descriptions.map((description) => [descriptionKey(description), text(description)])),
   };
 }

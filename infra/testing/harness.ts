@@ -8,11 +8,15 @@ import { CHECK_INS } from "../../shared/protocol/check-in.js";
 import type { Hint } from "../../shared/protocol/hint.js";
 import { sameResource } from "../../shared/protocol/permission.js";
 import { systemClock } from "../../shared/runtime/clock.js";
-import { logTo, type LogFields, type LogLevel } from "../../shared/runtime/log.js";
+import { logTo, type Log, type LogFields, type LogLevel } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
 import { startForwarder, type Forwarder, type ForwarderStats } from "../forwarder/forwarder.js";
 import type { Tuning } from "../forwarder/tuning.js";
+import { servesHooks } from "../install/hooks.js";
+import { INSTALL } from "../install/names.js";
 import type { Grant, Identity } from "../install/rbac.js";
+import type { Hooks } from "../webhook/hooks.js";
+import { hidingSecrets } from "../webhook/paths.js";
 import { TestClient } from "./client.js";
 import { connectAs, createAccount, grantTo, harnessGrants, installCrdsOf, type ClusterAddress } from "./cluster.js";
 import { eventually } from "./eventually.js";
@@ -30,6 +34,11 @@ export interface HarnessOptions {
   settings?: Record<string, string>;
   /** False if they are there already, or should be missing. */
   installCrds?: boolean;
+  /**
+   * True to have the API server call `default` and `validate` for writes in the harness's namespace. For a cluster-scoped
+   * primary it calls them for every object within the controller's filter. Versions are converted with or without this.
+   */
+  admission?: boolean;
   /** False to arrange the cluster first, and call `start()` afterwards. */
   start?: boolean;
   /** The time that a pass may take. */
@@ -69,6 +78,8 @@ export class Harness extends TestClient {
   readonly #connections: Record<"admin" | "forwarder" | "function", Connection>;
   #fn: HostedFunction;
   #running: { forwarder: Forwarder; wiring: OwnWiring } | undefined;
+  /** The last ones to be served. They stay published while the harness is stopped. */
+  #hooks: Hooks | undefined;
 
   /** @internal Use `startHarness`. */
   constructor(
@@ -128,6 +139,10 @@ export class Harness extends TestClient {
       this.hints.push(hint);
       return wiring.delivery.send(hint, signal, briefing);
     };
+    await this.#serveHooks(wiring.delivery, log).catch(async (error: unknown) => {
+      await wiring.stop();
+      throw error;
+    });
     const forwarder = startForwarder({
       cluster: "test",
       connection: this.#connections.forwarder,
@@ -142,11 +157,11 @@ export class Harness extends TestClient {
     await eventually("the forwarder's watches", () => forwarder.stats().synced);
   }
 
-  /** Stops both at once, as a crash would. */
+  /** Stops both at once, as a crash would. The API server goes on calling the hooks, and gets no answer. */
   async stop(): Promise<void> {
     const running = this.#running;
     this.#running = undefined;
-    await Promise.all([running?.forwarder.stop(), running?.wiring.stop()]);
+    await Promise.all([running?.forwarder.stop(), running?.wiring.stop(), this.#hooks?.stop()]);
   }
 
   /**
@@ -175,9 +190,11 @@ export class Harness extends TestClient {
     await this.settle();
   }
 
-  /** Stops, and closes its connections. The namespace stays until the sandbox ends. */
+  /** Stops, removes its hooks, and closes its connections. The namespace stays until the sandbox ends. */
   async close(): Promise<void> {
     await this.stop();
+    await this.#hooks?.withdraw();
+    this.#hooks = undefined;
     for (const connection of Object.values(this.#connections)) connection.close();
   }
 
@@ -188,6 +205,27 @@ export class Harness extends TestClient {
     } catch (cause) {
       throw new Error([messageOf(cause), ...failingPasses(this.logs)].join("\n"), { cause });
     }
+  }
+
+  async #serveHooks(delivery: Delivery, log: Log): Promise<void> {
+    const { description } = this.#fn;
+    const { admission } = this.#options;
+    await this.#hooks?.withdraw();
+    this.#hooks = undefined;
+    if (!servesHooks({ descriptions: [description], admission })) return;
+    const { startHooks } = await import("../webhook/hooks.js");
+    this.#hooks = await startHooks({
+      connection: this.#connections.admin,
+      cluster: "test",
+      functions: [{ description, delivery }],
+      admission,
+      // Hooks for a built-in kind spare the install's namespace, so here that cannot be the harness's own.
+      namespace: INSTALL.namespace,
+      served: [this.namespace],
+      route: { via: "url", name: `rouse-${this.namespace}` },
+      listen: { host: "127.0.0.1", port: 0 },
+      log,
+    });
   }
 
   async #deploy(fn: HostedFunction): Promise<void> {
@@ -210,9 +248,11 @@ export async function startHarness(options: HarnessOptions): Promise<Harness> {
   if (installCrds) await installCrdsOf(fn, cluster);
   await client.create(Namespace, { metadata: { name: client.namespace } });
   const account = async (identity: Identity): Promise<Connection> =>
-    connectAs(
-      cluster,
-      await createAccount(client, `rouse-${identity}`, grantsOf(fn, identity, options, client.namespace)),
+    hidingSecrets(
+      connectAs(
+        cluster,
+        await createAccount(client, `rouse-${identity}`, grantsOf(fn, identity, options, client.namespace)),
+      ),
     );
   const [forwarder, fnConnection] = await Promise.all([account("forwarder"), account("function")]);
   const harness = new Harness(options, client.namespace, fn, { admin, forwarder, function: fnConnection });
