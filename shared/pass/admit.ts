@@ -5,7 +5,7 @@ import type { Context } from "../author/context.js";
 import { misuse } from "../author/errors.js";
 import { carryOver, jsonPatch } from "../hooks/changes.js";
 import type { Problem } from "../hooks/review.js";
-import { redactor, withhold } from "../hooks/secrets.js";
+import { redactError, redactor, withhold } from "../hooks/secrets.js";
 import type { KubeObject } from "../kube/object.js";
 import { isRecord } from "../runtime/json.js";
 import { isCustomResource } from "../schema/resource.js";
@@ -97,9 +97,7 @@ export async function judge(
     if (problems.length === 0 && (result === false || (typeof result === "string" && result !== "")))
       throw misuse("validate must call ctx.refuse(path, message): what it returns is not used");
   }).catch((error: unknown) => {
-    if (!(error instanceof Error)) throw new Error(redact(String(error)));
-    const [message, stack] = [error.message, error.stack ?? ""].map((text) => ({ value: redact(text) }));
-    throw Object.defineProperties(error, { message: { ...message }, stack: { ...stack } });
+    throw redactError([question.object, question.old], error);
   });
   return { problems, warnings };
 }

@@ -2,7 +2,15 @@
 import type { Controller } from "../author/controller.js";
 import { jsonPatch } from "../hooks/changes.js";
 import { isExempt } from "../hooks/exempt.js";
-import { allowed, failed, readAdmission, refused, type Admission } from "../hooks/review.js";
+import {
+  allowed,
+  failed,
+  listProblems,
+  readAdmission,
+  refused,
+  type Admission,
+  type Problem,
+} from "../hooks/review.js";
 import type { KubeObject } from "../kube/object.js";
 import type { Hint } from "../protocol/hint.js";
 import type { HookRequest } from "../protocol/hooks.js";
@@ -40,12 +48,27 @@ async function runDefault(attempt: Attempt, admission: Admission, question: Ques
   return allowed(admission, { patch: jsonPatch(question.object, await withDefaults(attempt, question)) });
 }
 
-async function runValidate(attempt: Attempt, admission: Admission, question: Question): Promise<object> {
-  const unmet = schemaError(attempt, question.object)?.issues.map(({ path, message }) => ({
+function schemaProblems(attempt: Attempt, object: KubeObject): Problem[] {
+  return (schemaError(attempt, object)?.issues ?? []).map(({ path, message }) => ({
     path: `spec${path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("")}`,
     message,
   }));
-  if (unmet) return refused(admission, unmet, []);
+}
+
+/**
+ * As the API server does with a CRD's rules, this only warns of a fault that the stored object has already. Otherwise
+ * neither a user nor the controller's `invalid` could change another of its fields.
+ */
+function answerUnparsed(admission: Admission, problems: Problem[], stored: Problem[]): object {
+  const known = new Set(stored.map((problem) => listProblems([problem])));
+  const added = problems.filter((problem) => !known.has(listProblems([problem])));
+  return added.length > 0 ? refused(admission, added, []) : allowed(admission, { warnings: [listProblems(problems)] });
+}
+
+async function runValidate(attempt: Attempt, admission: Admission, question: Question): Promise<object> {
+  const unmet = schemaProblems(attempt, question.object);
+  if (unmet.length > 0)
+    return answerUnparsed(admission, unmet, question.old ? schemaProblems(attempt, question.old) : []);
   // As in a pass, `validate` sees the defaults even if they were not stored.
   const object = await withDefaults(attempt, question);
   const { problems, warnings } = await judge(attempt, { ...question, object });

@@ -1,10 +1,13 @@
 import type { Controller } from "../author/controller.js";
 import { declarationsOf } from "../author/describe.js";
+import { resourceName } from "../kube/transport.js";
 import type { CheckInAnswer } from "../protocol/check-in.js";
 import { checkName, descriptionVersion } from "../protocol/description.js";
 import { versionFor, type Hint } from "../protocol/hint.js";
 import type { HookRequest } from "../protocol/hooks.js";
+import { readPath } from "../runtime/json-path.js";
 import type { Log } from "../runtime/log.js";
+import { convertReview, needsConversionHook } from "../schema/convert.js";
 import type { ResourceDefinition } from "../schema/definition.js";
 import { isCustomResource } from "../schema/resource.js";
 import { decide } from "./decide.js";
@@ -27,6 +30,18 @@ function isController(value: unknown): value is Controller {
   return typeof value === "object" && value !== null && "description" in value && "options" in value;
 }
 
+/** It is given no transport and no settings, so a conversion can read nothing. */
+function answerConversion(
+  resources: readonly ResourceDefinition[],
+  { cluster, review }: HookRequest,
+  log: Log,
+): object {
+  const answer = convertReview(resources, review);
+  const error = readPath(answer, ["response", "result", "message"]);
+  if (typeof error === "string") log.error("a hook failed", { cluster, hook: "convert", counter: "HookFailed", error });
+  return answer;
+}
+
 /** `exported` is the default export of the function's `index.ts`. */
 export function hostFunction(name: string, exported: unknown, epoch: string): HostedFunction {
   checkName("function", name);
@@ -40,6 +55,8 @@ export function hostFunction(name: string, exported: unknown, epoch: string): Ho
   const kinds = controllers.flatMap(({ options }) => [options.for, ...declarationsOf(options).map(({ kind }) => kind)]);
   const epochOf = epochFinder(epoch, controllers);
   const described = controllers.map(({ description }) => description);
+  const resources = [...new Set(kinds.filter(isCustomResource).map(({ definition }) => definition))];
+  const conversions = [...new Set(resources.filter(needsConversionHook).map(resourceName))].sort();
   function controllerNamed(wanted: string): Controller {
     const controller = byName.get(wanted);
     if (!controller) throw new Error(`the function ${name} has no controller ${wanted}`);
@@ -47,15 +64,21 @@ export function hostFunction(name: string, exported: unknown, epoch: string): Ho
   }
   return {
     epochOf,
-    description: { v: descriptionVersion(described), name, epoch, controllers: described },
-    resources: [...new Set(kinds.filter(isCustomResource).map(({ definition }) => definition))],
+    description: {
+      v: descriptionVersion(described),
+      name,
+      epoch,
+      controllers: described,
+      ...(conversions.length > 0 && { conversions }),
+    },
+    resources,
     async decide(input, host) {
       const controller = controllerNamed(input.hint.controller);
       // A forwarder that reads only version 1 compares the epoch with its description's, which stands for the code alone.
       return decide(controller, versionFor(input.hint) === 1 ? epoch : epochOf(host.settings), input, host);
     },
     async hook(request, host) {
-      if (request.type === "convert") throw new Error(`the function ${name} converts no resource`);
+      if (request.type === "convert") return answerConversion(resources, request, host.log);
       const { answerAdmission } = await import("./hook.js");
       return answerAdmission(controllerNamed(request.controller), request, host);
     },

@@ -14,3 +14,11 @@ export type HookRequest = { cluster: string; review: unknown } & (
 
 /** How long a hook may run. The API server waits 10 s by default, which leaves time to tell it why there is no answer. */
 export const HOOK_TIMEOUT_MS = 8000;
+
+/** Whether a function, by its description, has any hook for the API server to call. */
+export function hasHooks(fn: {
+  controllers: readonly { admission?: object }[];
+  conversions?: readonly string[];
+}): boolean {
+  return Boolean(fn.conversions?.length) || fn.controllers.some(({ admission }) => admission);
+}

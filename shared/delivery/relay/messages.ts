@@ -4,6 +4,7 @@ import type { Call, Reply } from "../../kube/transport.js";
 import { childrenSchema } from "../../protocol/briefing.js";
 import { answerSchema } from "../../protocol/check-in.js";
 import { checkHint, type Hint } from "../../protocol/hint.js";
+import type { HookRequest } from "../../protocol/hooks.js";
 import { receiptSpecSchema } from "../../protocol/receipt-homes.js";
 import { MAX_RECEIPT_BYTES } from "../../protocol/receipt.js";
 import { isRecord } from "../../runtime/json.js";
@@ -48,6 +49,14 @@ const startSchema = z.object({
 
 const requestSchema = z.object({ head: headSchema, start: startSchema, rounds: z.array(z.array(entrySchema)) });
 
+const hook = { cluster: text, review: z.unknown() };
+const hookSchema: z.ZodMiniType<HookRequest> = z.discriminatedUnion("type", [
+  z.object({ ...hook, type: z.enum(["default", "validate"]), controller: text }),
+  z.object({ ...hook, type: z.literal("convert") }),
+]);
+/** It differs from a request for a pass only in its second line. */
+const hookRequestSchema = z.extend(requestSchema, { start: z.object({ hook: hookSchema, now: z.int() }) });
+
 const eventSchema = z.object({ type: z.enum(["Normal", "Warning"]), reason: text, message: text });
 const events = z.array(eventSchema).check(z.maxLength(MAX_EVENTS));
 const v = z.literal(1);
@@ -65,6 +74,7 @@ const replySchema = z.discriminatedUnion("next", [
   z.object({ v, next: z.literal("restart"), events, at: z.int() }),
   z.object({ v, next: z.literal("gone"), events: z.optional(events) }),
   z.extend(answerSchema, { v, next: z.literal("check-in") }),
+  z.object({ v, next: z.literal("review"), review: z.custom<object>(isRecord) }),
   /** It names no object: the forwarder writes all of it to the primary that it asked about. */
   z.object({
     v,
@@ -86,6 +96,7 @@ export type Stop = z.infer<typeof stopSchema>;
 export type Head = z.infer<typeof headSchema>;
 /** The second line, which is the same in every round. Each line after it is one round of the transcript. */
 export type Start = Omit<z.infer<typeof startSchema>, "hint"> & { hint: Hint };
+export type RelayHookRequest = z.infer<typeof hookRequestSchema>;
 export type RelayReply = z.infer<typeof replySchema>;
 
 export interface RelayRequest {
@@ -107,6 +118,12 @@ export function checked<T>(schema: z.ZodMiniType<T>, json: unknown, what: string
 export function checkRequest([head, start, ...rounds]: unknown[]): RelayRequest {
   const request = checked(requestSchema, { head, start, rounds }, "request");
   return { ...request, start: { ...request.start, hint: checkHint(request.start.hint) } };
+}
+
+/** `undefined` if the request is for a pass. */
+export function checkHookRequest([head, start, ...rounds]: unknown[]): RelayHookRequest | undefined {
+  if (!isRecord(start) || !("hook" in start)) return undefined;
+  return checked(hookRequestSchema, { head, start, rounds }, "request for a hook");
 }
 
 export function checkReply([reply]: unknown[]): RelayReply {

@@ -8,10 +8,17 @@ import { readBody } from "../../runtime/http.js";
 import { toJson } from "../../runtime/json.js";
 import { withFields, type Log } from "../../runtime/log.js";
 import { messageOf } from "../../runtime/text.js";
-import { checkRequest, overLimit, type RelayReply, type RelayRequest } from "./messages.js";
-import { fail, replay } from "./replay.js";
+import {
+  checkHookRequest,
+  checkRequest,
+  overLimit,
+  type RelayHookRequest,
+  type RelayReply,
+  type RelayRequest,
+} from "./messages.js";
+import { fail, replay, type ReplayOptions } from "./replay.js";
 import { MAX_SKEW_MS, readClaim, sameSignature, SIGNATURE_HEADER, signReply, signRequest } from "./signature.js";
-import { BODY_TYPE, BYTE_LIMITS, fits, MAX_WIRE_BYTES, pack, unpack } from "./wire.js";
+import { BODY_TYPE, BYTE_LIMITS, fits, MAX_WIRE_BYTES, pack, unpack, type Packed } from "./wire.js";
 
 export interface RelayAppOptions {
   /** The secret of one of a cluster's keys, or `undefined` if there is no such cluster or key. */
@@ -32,7 +39,7 @@ interface Refusal {
 }
 
 interface Admitted {
-  request: RelayRequest;
+  request: RelayRequest | RelayHookRequest;
   sign(reply: Uint8Array): string;
 }
 
@@ -54,6 +61,34 @@ async function boundedBody({ req }: Context): Promise<Uint8Array | undefined> {
     if (error instanceof RangeError) return undefined;
     throw error;
   });
+}
+
+const isForHook = (request: Admitted["request"]): request is RelayHookRequest => "hook" in request.start;
+
+/** A check-in and a conversion are for no one controller. */
+function addressOf(request: Admitted["request"]): { cluster: string; controller?: string } {
+  if (isForHook(request)) return request.start.hook;
+  const { hint } = request.start;
+  return isCheckIn(hint) ? { cluster: hint.cluster } : hint;
+}
+
+async function answerPass(fn: HostedFunction, request: RelayRequest, given: ReplayOptions): Promise<Packed> {
+  const { hint } = request.start;
+  const options = { ...given, log: withFields(given.log, hintFields(hint)) };
+  const answer: RelayReply = isCheckIn(hint)
+    ? { v: 1, next: "check-in", ...(await answerCheckIn(fn, hint, given.settings, given.log)) }
+    : await replay(fn, request, options);
+  const reply = pack(toJson(answer));
+  if (fits([reply])) return reply;
+  const why = overLimit(`the pass sends more at once than the relay carries: ${BYTE_LIMITS}`);
+  return pack(toJson(await fail(fn, request.start, why, options)));
+}
+
+async function answerHook(fn: HostedFunction, request: RelayHookRequest, options: ReplayOptions): Promise<Packed> {
+  const { replayHook } = await import("./hook-receive.js");
+  const reply = pack(toJson(await replayHook(fn, request, options)));
+  if (fits([reply])) return reply;
+  throw new Error(`a hook's answer is more than the relay carries: ${BYTE_LIMITS}`);
 }
 
 /**
@@ -94,19 +129,20 @@ export function relayApp(fn: HostedFunction, { findKey, settings, log, clock = s
       return { status: 404, counter: "WrongFunction", message: `this is the function ${name}, not ${claim.function}` };
     }
 
-    let request: RelayRequest;
+    let request: Admitted["request"];
     try {
-      request = checkRequest(unpack(body));
+      const lines = unpack(body);
+      request = checkHookRequest(lines) ?? checkRequest(lines);
     } catch (error) {
       return error instanceof RangeError
         ? { ...OVERSIZED, message: error.message }
         : { status: 400, counter: "Unreadable", message: messageOf(error) };
     }
-    const { cluster, controller } = request.start.hint;
+    const { cluster, controller } = addressOf(request);
     if (cluster !== claim.cluster) {
       return { status: 403, counter: "WrongCluster", message: `a key of ${claim.cluster} cannot speak for ${cluster}` };
     }
-    if (!isCheckIn(request.start.hint) && !controllers.some((each) => each.name === controller)) {
+    if (controller !== undefined && !controllers.some((each) => each.name === controller)) {
       return { status: 404, counter: "Unanswered", message: `the function ${name} has no controller ${controller}` };
     }
     return { request, sign: (reply) => signReply(secret, claim.signature, reply) };
@@ -124,18 +160,10 @@ export function relayApp(fn: HostedFunction, { findKey, settings, log, clock = s
     const options = {
       settings: typeof settings === "function" ? await settings() : settings,
       clock,
-      log: withFields(log, hintFields(request.start.hint)),
+      log,
       signal: c.req.raw.signal,
     };
-    const { hint } = request.start;
-    const answer: RelayReply = isCheckIn(hint)
-      ? { v: 1, next: "check-in", ...(await answerCheckIn(fn, hint, options.settings, log)) }
-      : await replay(fn, request, options);
-    let reply = pack(toJson(answer));
-    if (!fits([reply])) {
-      const why = overLimit(`the pass sends more at once than the relay carries: ${BYTE_LIMITS}`);
-      reply = pack(toJson(await fail(fn, request.start, why, options)));
-    }
+    const reply = await (isForHook(request) ? answerHook(fn, request, options) : answerPass(fn, request, options));
     const headers = { "content-type": BODY_TYPE, [SIGNATURE_HEADER]: sign(reply.bytes) };
     return new Response(new Uint8Array(reply.bytes), { headers });
   }

@@ -27,9 +27,9 @@ export interface RoundsOptions {
 
 const CALLS_AT_ONCE = 32;
 /** Room for a request's first line. */
-const HEAD_BYTES = 1024;
+export const HEAD_BYTES = 1024;
 /** The least that the function gets to replay a pass in, so that it can say how far the pass came. */
-const LEAST_REPLAY_MS = 100;
+export const LEAST_REPLAY_MS = 100;
 
 const TOO_LARGE = overLimit(`the pass reads more than the relay carries: ${BYTE_LIMITS}. Narrow what it lists`);
 
@@ -39,7 +39,7 @@ const TOO_LARGE = overLimit(`the pass reads more than the relay carries: ${BYTE_
  */
 const BARRIER = "[]";
 
-function bodyOf(head: Head, { members }: Lines): Buffer {
+export function bodyOf(head: Head, { members }: Lines): Buffer {
   return Buffer.concat([pack(toJson(head)), ...members].map(({ bytes }) => bytes));
 }
 
@@ -50,7 +50,10 @@ export function checkInRequest(hint: Hint): Buffer {
 }
 
 /** Makes a round's calls, and gives it as a line of the transcript. `undefined` once it is too large to be one. */
-async function complete(round: (Entry | Wanted)[], { gate, working }: RoundsOptions): Promise<string | undefined> {
+export async function complete(
+  round: (Entry | Wanted)[],
+  { gate, working }: Pick<RoundsOptions, "gate" | "working">,
+): Promise<string | undefined> {
   const entries: string[] = [];
   const queue = round.entries();
   let length = 0;
@@ -72,6 +75,7 @@ function decisionIn(reply: Exclude<RelayReply, { next: "calls" }>, { hint, now, 
     return { next: "restart", events: [], at: now };
   }
   if (reply.next === "check-in") throw new Error("the function took a hint for a check-in");
+  if (reply.next === "review") throw new Error("the function took a hint for a hook");
   if (reply.next !== "close") return reply;
   const receipt = parseReceipt(reply.receipt, hint.uid);
   if (receipt?.hint !== hint.id) throw new Error("the function's receipt is malformed, or is not for this pass");

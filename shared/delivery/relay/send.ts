@@ -7,6 +7,7 @@ import type { Log } from "../../runtime/log.js";
 import { requireAnswered, type Delivery } from "../delivery.js";
 import { relayClient, type RelayClientOptions } from "./client.js";
 import { Gate } from "./gate.js";
+import type { HookLine } from "./hook-send.js";
 import { checkInRequest, playRounds } from "./rounds.js";
 
 export interface RelayDeliveryOptions extends Omit<RelayClientOptions, "clock"> {
@@ -24,6 +25,11 @@ export interface RelayDeliveryOptions extends Omit<RelayClientOptions, "clock"> 
 /** Answering takes one more round. */
 const ANSWER_MS = 5000;
 const CHECK_IN_MS = 15_000;
+
+/** The code for hooks is loaded with the first review, so a forwarder that gets none does not hold it. */
+export function hookOver(line: HookLine): NonNullable<Delivery["hook"]> {
+  return async (request, signal) => (await import("./hook-send.js")).sendHook(line, request, signal);
+}
 
 /** Runs each pass in a function over HTTP, and makes its calls for it. Throws at once if the URL will not do. */
 export function relayDelivery(options: RelayDeliveryOptions): Delivery {
@@ -66,5 +72,6 @@ export function relayDelivery(options: RelayDeliveryOptions): Delivery {
       unbriefed = reply.next !== "check-in";
       return reply.next === "check-in" ? { epoch: reply.epoch, contract: reply.contract } : "ignored";
     },
+    hook: hookOver({ description, exchange, transport, log, clock, timeoutMs }),
   };
 }

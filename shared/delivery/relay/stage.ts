@@ -37,7 +37,12 @@ export class Stage {
   }
 
   start(fn: HostedFunction, input: PassInput, settings: PassHost["settings"], log: Log): Promise<Decision> {
-    const deciding = fn.decide(input, {
+    return this.run((host) => fn.decide(input, host), settings, log);
+  }
+
+  /** Runs a pass or a hook, with this stage as its host. */
+  run<T>(work: (host: PassHost) => Promise<T>, settings: PassHost["settings"], log: Log): Promise<T> {
+    const deciding = work({
       settings,
       signal: this.#abort.signal,
       transport: { call: (call) => this.#call(call) },

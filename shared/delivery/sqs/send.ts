@@ -12,6 +12,8 @@ export interface SqsDeliveryOptions {
   capacity?: number;
   /** Above the queue's visibility timeout, so that a message whose function died gets its own second try first. */
   patienceMs?: number;
+  /** From `hookLine`. Without it, the delivery carries no hooks. */
+  hook?: Delivery["hook"];
 }
 
 interface Entry {
@@ -35,7 +37,13 @@ export function groupIdOf({ cluster, controller, uid, id }: Hint, alone = true):
  * Sends hints to a FIFO queue. A batch is one message group, which SQS hands to one instance of the function at a time.
  * So a cluster keeps no more instances busy than it has batches under way.
  */
-export function sqsDelivery({ client, queueUrl, capacity = 6, patienceMs = 50_000 }: SqsDeliveryOptions): Delivery {
+export function sqsDelivery({
+  client,
+  queueUrl,
+  capacity = 6,
+  patienceMs = 50_000,
+  hook,
+}: SqsDeliveryOptions): Delivery {
   const waiting: Entry[] = [];
 
   /** SQS can answer 200 and still have failed some entries. */
@@ -89,5 +97,6 @@ export function sqsDelivery({ client, queueUrl, capacity = 6, patienceMs = 50_00
     oneWay: true,
     send,
     checkIn: (hint, signal) => send(hint, signal).then(() => "queued"),
+    hook,
   };
 }
