@@ -10,7 +10,7 @@ params:
   default:
     # Which functions get each delivery: all, none, or names with commas between.
     sqs: all # Lambda polls each queue even while it is idle, and that is billed.
-    relay: all # An idle Function URL costs nothing.
+    relay: all # An idle Function URL costs nothing. Clusters on sqs send their hooks to it too.
     # The most instances of each function. The relay's are reserved from the account's quota; `none` reserves nothing.
     sqsConcurrency: 16
     relayConcurrency: 32

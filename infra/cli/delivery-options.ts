@@ -1,4 +1,4 @@
-import { Option, type Command } from "commander";
+import { InvalidArgumentError, Option, type Command } from "commander";
 import type { DeliveryName } from "../install/names.js";
 import { UsageError } from "./usage.js";
 
@@ -6,12 +6,27 @@ export interface DeliveryFlags {
   delivery?: DeliveryName;
   queueUrl?: string[];
   relayUrl?: string[];
+  hookUrl?: string[];
   allowInsecure?: boolean;
 }
 
-const URL_FLAGS = { sqs: "--queue-url", relay: "--relay-url" } as const;
+const URL_FLAGS = { sqs: "--queue-url", relay: "--relay-url", hooks: "--hook-url" } as const;
 
 export const repeated = (text: string, earlier: string[] = []): string[] => [...earlier, text];
+
+export function portNumber(text: string): number {
+  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
+  throw new InvalidArgumentError("It must be a whole number from 0 to 65535.");
+}
+
+/** For the commands that take `--queue-url` and serve or install the webhook. */
+export const hookUrlOption = (): Option =>
+  new Option(
+    "--hook-url <url>",
+    "sqs: the function's relay URL, for admission and conversion; it has the forms of --relay-url",
+  )
+    .argParser(repeated)
+    .conflicts("relayUrl");
 
 export function withDeliveryOptions(command: Command, choices: readonly DeliveryName[]): Command {
   const forms = "{function} stands for each function's name, or repeat it as name=url";
@@ -47,7 +62,7 @@ export function urlsFor(
   const names = functions.map(({ name }) => name);
   const flag = URL_FLAGS[delivery];
   const given = new Map<string | undefined, string>();
-  for (const text of (delivery === "sqs" ? flags.queueUrl : flags.relayUrl) ?? []) {
+  for (const text of { sqs: flags.queueUrl, relay: flags.relayUrl, hooks: flags.hookUrl }[delivery] ?? []) {
     const [, name, url = text] = /^([-\w]+)=(.*)$/s.exec(text) ?? [];
     if (name && !names.includes(name))
       throw new UsageError(`${flag} names ${name}, which is none of ${names.join(", ")}`);

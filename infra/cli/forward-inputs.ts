@@ -1,10 +1,15 @@
 import { readFileSync } from "node:fs";
+import type { Delivery } from "../../shared/delivery/delivery.js";
 import { parseRelayKey, type RelayKey } from "../../shared/delivery/relay/key.js";
+import type { Transport } from "../../shared/kube/transport.js";
 import { parseDescription, type FunctionDescription } from "../../shared/protocol/description.js";
+import { hasHooks } from "../../shared/protocol/hooks.js";
 import { decodeText } from "../../shared/runtime/decode-text.js";
 import { parseJsonText } from "../../shared/runtime/json-text.js";
 import type { Log } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
+import { urlsFor, type DeliveryFlags } from "./delivery-options.js";
+import { UsageError } from "./usage.js";
 
 function readDescription(path: string): FunctionDescription {
   try {
@@ -47,4 +52,33 @@ export function relayKeyFrom(path: string, log: Log): () => RelayKey {
     }
     return key;
   };
+}
+
+/**
+ * Gives each function on `sqs` the line that carries its hooks, if it has any. `served` are the functions whose hooks
+ * this forwarder will be asked for. Throws at once if one of those has no line.
+ */
+export async function hookLinesFor(
+  flags: DeliveryFlags & { relayKeyFile?: string },
+  served: readonly FunctionDescription[],
+  log: Log,
+): Promise<(description: FunctionDescription, transport: Transport) => Delivery["hook"]> {
+  const hooked = served.filter(hasHooks);
+  if (hooked.length === 0) return () => undefined;
+  const { hookUrl, relayKeyFile, allowInsecure } = flags;
+  if (!hookUrl || !relayKeyFile) {
+    const missing = [
+      ...(hookUrl ? [] : ['--hook-url, the URL of the relay Lambda or of "rouse worker --hook-port"']),
+      ...(relayKeyFile ? [] : ['--relay-key-file, with a key from "rouse key new"']),
+    ];
+    const names = hooked.map(({ name }) => name).join(", ");
+    throw new UsageError(`a queue cannot carry the hooks of ${names}: pass ${missing.join(", and ")}`);
+  }
+  const urlOf = urlsFor("hooks", flags, hooked);
+  const key = relayKeyFrom(relayKeyFile, log);
+  const { hookLine } = await import("../../shared/delivery/sqs/hook-line.js");
+  return (description, transport) =>
+    hooked.some(({ name }) => name === description.name)
+      ? hookLine({ url: urlOf(description.name), description, key, transport, log, allowInsecure })
+      : undefined;
 }

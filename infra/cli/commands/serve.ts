@@ -1,7 +1,7 @@
-import { InvalidArgumentError, Option, type Command } from "commander";
+import { Option, type Command } from "commander";
 import type { LogLevel } from "../../../shared/runtime/log.js";
 import { outliveStrayPromises, shutdownSignal, untilAborted } from "../../../shared/runtime/shutdown.js";
-import { messageOf } from "../../../shared/runtime/text.js";
+import { portNumber } from "../delivery-options.js";
 import { builtOption, functionsOption, logFor, logLevelOption, registryOption, withExample } from "../options.js";
 import { isMissingFile } from "../with-registry.js";
 
@@ -17,20 +17,12 @@ interface ServeFlags {
 /** As long as a round may take. A platform that allows less ends the process itself, and the hint is sent again. */
 const GRACE_MS = 30_000;
 
-function portNumber(text: string): number {
-  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
-  throw new InvalidArgumentError("It must be a whole number from 0 to 65535.");
-}
-
 async function serve(flags: ServeFlags): Promise<void> {
-  const { Hono } = await import("hono");
   const { openRegistry } = await import("../../../shared/registry/registry.js");
-  const { relayApp } = await import("../../../shared/delivery/relay/receive.js");
-  const { listen } = await import("../../../shared/runtime/http-server.js");
+  const { serveFunctions } = await import("../relay-server.js");
   const { loadFunctions } = await import("../../build/load.js");
   const log = logFor(flags);
   const hosted = await loadFunctions(flags.functions, flags.built);
-  const paths = hosted.map(({ description }) => `/${description.name}`).join(", ");
   const registry = openRegistry(flags.registry);
   // A wrong location is told at once, not as refused requests. A role that may only get keys by name still serves.
   if (!flags.registry.startsWith("ssm:") && (await registry.store.list("keys")).size === 0) {
@@ -43,19 +35,9 @@ async function serve(flags: ServeFlags): Promise<void> {
     );
   }
 
-  const app = new Hono().get("/healthz", (c) => c.text("ok\n"));
-  for (const fn of hosted) {
-    const { name } = fn.description;
-    app.route(`/${name}`, relayApp(fn, { findKey: registry.findKey, settings: registry.settingsOf(name), log }));
-  }
-  app.notFound((c) => c.json({ v: 1, error: `no function is served at this path; there are ${paths}` }, 404));
-
   const signal = shutdownSignal();
   outliveStrayPromises(log);
-  const server = await listen(app, flags).catch((error: unknown) => {
-    throw new Error(`cannot listen on ${flags.host}, port ${flags.port}: ${messageOf(error)}`, { cause: error });
-  });
-  log.info("serving", { url: server.url, functions: paths });
+  const server = await serveFunctions(hosted, registry, flags, log);
   await untilAborted(signal);
   log.info("stopping");
   await server.close(GRACE_MS);

@@ -3,7 +3,7 @@ import type { KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
 import type { Registry } from "../../../shared/registry/registry.js";
 import type { LogLevel } from "../../../shared/runtime/log.js";
 import { outliveStrayPromises, shutdownSignal } from "../../../shared/runtime/shutdown.js";
-import { repeated, urlsFor } from "../delivery-options.js";
+import { portNumber, repeated, urlsFor } from "../delivery-options.js";
 import {
   builtOption,
   clusterOption,
@@ -24,11 +24,24 @@ interface WorkerFlags extends KubeconfigOptions {
   cluster: string;
   queueUrl: string[];
   concurrency: number;
+  hookPort?: number;
+  hookHost: string;
+  relayKeyFile?: string;
   logLevel: LogLevel;
 }
 
+type Clusters = Pick<Registry, "findCluster" | "findKey" | "settingsOf" | "close">;
+
+function checkHookFlags({ hookPort, registry, relayKeyFile }: WorkerFlags): void {
+  if (relayKeyFile && registry)
+    throw new UsageError("with --registry, the keys come from there: leave out --relay-key-file");
+  if (relayKeyFile && hookPort === undefined) throw new UsageError("--relay-key-file has no use without --hook-port");
+  if (hookPort !== undefined && !registry && !relayKeyFile)
+    throw new UsageError('--hook-port needs --registry or --relay-key-file; "rouse key new" makes a key');
+}
+
 /** Without a registry there is one cluster, the kubeconfig's, and whoever may send to the queue speaks for it. */
-async function clustersFor(flags: WorkerFlags): Promise<Pick<Registry, "findCluster" | "settingsOf" | "close">> {
+async function clustersFor(flags: WorkerFlags): Promise<Clusters> {
   if (flags.registry) {
     if (flags.kubeconfig || flags.context)
       throw new UsageError("with --registry, --kubeconfig and --context have no use");
@@ -40,15 +53,23 @@ async function clustersFor(flags: WorkerFlags): Promise<Pick<Registry, "findClus
     return registry;
   }
   const { connectOrExplain } = await import("../connect.js");
+  const { relayKeyFrom } = await import("../forward-inputs.js");
+  const currentKey = flags.relayKeyFile ? relayKeyFrom(flags.relayKeyFile, logFor(flags)) : undefined;
   const { connection } = await connectOrExplain(flags);
   return {
     findCluster: async (name) => (name === flags.cluster ? { transport: connection, allows: () => true } : undefined),
+    async findKey(name, id) {
+      const key = currentKey?.();
+      return name === flags.cluster && id === key?.id ? key.secret : undefined;
+    },
     settingsOf: () => async () => process.env,
     close: connection.close,
   };
 }
 
 async function work(flags: WorkerFlags): Promise<void> {
+  checkHookFlags(flags);
+  const { HOOK_TIMEOUT_MS } = await import("../../../shared/protocol/hooks.js");
   const { sqsHandler } = await import("../../../shared/delivery/sqs/receive.js");
   const { pollQueue } = await import("../../../shared/delivery/sqs/poll.js");
   const { loadFunctions } = await import("../../build/load.js");
@@ -61,9 +82,15 @@ async function work(flags: WorkerFlags): Promise<void> {
     hosted.map(({ description }) => description),
   );
   const queues = hosted.map((fn) => ({ fn, ...queueFor(urlOf(fn.description.name)) }));
-  const { findCluster, settingsOf, close } = await clustersFor(flags);
+  const clusters = await clustersFor(flags);
+  const { findCluster, settingsOf, close } = clusters;
   const signal = shutdownSignal();
   outliveStrayPromises(log);
+  const { hookHost: host, hookPort: port } = flags;
+  const server =
+    port === undefined
+      ? undefined
+      : await (await import("../relay-server.js")).serveFunctions(hosted, clusters, { host, port }, log);
   await Promise.all(
     queues.map(({ fn, client, queueUrl }) => {
       const { name } = fn.description;
@@ -73,7 +100,7 @@ async function work(flags: WorkerFlags): Promise<void> {
         client.destroy(),
       );
     }),
-  );
+  ).finally(() => server?.close(HOOK_TIMEOUT_MS));
   close();
 }
 
@@ -89,6 +116,13 @@ export function addWorkerCommand(program: Command): void {
       repeated,
     )
     .option("--concurrency <n>", "batches at once, for each function", positiveInteger, 16)
+    .option(
+      "--hook-port <n>",
+      "also answer hooks over HTTP, each function at /<function>; 0 picks a free port",
+      portNumber,
+    )
+    .option("--hook-host <address>", "the address for --hook-port; 0.0.0.0 in a container", "127.0.0.1")
+    .option("--relay-key-file <path>", "the key that signs hooks, if there is no --registry")
     .addOption(registryOption())
     .addOption(clusterOption())
     .addOption(logLevelOption())

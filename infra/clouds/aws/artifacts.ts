@@ -1,6 +1,7 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { zipSync } from "fflate";
+import { hasHooks } from "../../../shared/protocol/hooks.js";
 import { bundle } from "../../build/bundle.js";
 import { checkControllerNames } from "../../build/controller-names.js";
 import { loadFunction } from "../../build/load.js";
@@ -26,7 +27,11 @@ async function writeArtifact(unit: Unit, epoch: string, project: string): Promis
   await writeFile(join(project, artifactPath(unit)), zipSync({ "index.mjs": Buffer.from(code) }, { mtime: ZIP_DATE }));
 }
 
-export async function writeArtifacts(units: readonly Unit[], project: string): Promise<void> {
+export async function writeArtifacts(
+  units: readonly Unit[],
+  project: string,
+  warn: (message: string) => void = () => {},
+): Promise<void> {
   const hosted = await Promise.all(
     [...new Map(units.map(({ source }) => [source.name, source])).values()].map(loadFunction),
   );
@@ -35,6 +40,11 @@ export async function writeArtifacts(units: readonly Unit[], project: string): P
   await mkdir(join(project, FOLDER), { recursive: true });
   for (const { description } of hosted) {
     const own = units.filter((unit) => unit.source.name === description.name);
+    // A queue carries no hooks, so a cluster on sqs sends them to the function's relay Lambda.
+    if (hasHooks(description) && !own.some(({ delivery }) => delivery === "relay"))
+      warn(
+        `${description.name} has hooks, which the API server can reach only through its relay Lambda; to use them, add it to the param relay`,
+      );
     await Promise.all(own.map((unit) => writeArtifact(unit, description.epoch, project)));
   }
 }

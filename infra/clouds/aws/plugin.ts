@@ -106,7 +106,7 @@ export default class RousePlugin {
         throw new serverless.classes.Error(`rouse: ${messageOf(error)}`);
       }
     };
-    const build = explained(() => writeArtifacts(deployment.lambdas, serverless.serviceDir));
+    const build = explained(() => writeArtifacts(deployment.lambdas, serverless.serviceDir, warn));
     this.hooks = {
       initialize: explained(() => (deployment = extend(serverless, warn))),
       "before:package:createDeploymentArtifacts": build,
