@@ -1,6 +1,7 @@
 export { z } from "zod";
 
 export { defineController, type Controller } from "./author/controller.js";
+export type { AdmissionContext, Submitted, ValidationContext } from "./author/admission.js";
 export type { Unvalidated } from "./author/options.js";
 export { defineResource, type CustomResource } from "./schema/resource.js";
 export { field } from "./schema/field.js";

@@ -7,6 +7,7 @@ import { PodMetrics, sampleIdleness } from "./idleness.js";
 import { Ledger } from "./ledger.js";
 import { observe, SessionPod } from "./observe.js";
 import { podRefusal } from "./refusal.js";
+import { refuseReservedVolumes } from "./reserved-names.js";
 import { AmaltheaSession, type Session } from "./resource.js";
 import { currentRun } from "./run.js";
 import { salvage } from "./salvage.js";
@@ -51,6 +52,8 @@ export const amalthea = defineController({
   config: settings,
   // It guards nothing that a pass makes, so `tend` adds it beside the reads, which saves a round on the relay.
   finalizer: { name: FINALIZER, when: () => false },
+
+  validate: refuseReservedVolumes,
 
   reconcile(session, ctx) {
     ctx.status.url = urlOf(session, ctx.config);

@@ -20,8 +20,8 @@ export function databaseHostOf(glance: Glance): string {
   return glance.spec.databaseHostname || hostOf(glance.spec.databaseInstance ?? "", glance);
 }
 
-/** The defaults that upstream's webhook would have stored. The stored spec stays as its author wrote it. */
-export function withDefaults(glance: Glance): Glance {
+/** The defaults that upstream's webhook stores. */
+export function withDefaults<G extends Pick<Glance, "spec">>(glance: G): G {
   const { spec } = glance;
   const unconfigured = Object.keys(spec.glanceAPIs).length === 0;
   const glanceAPIs = unconfigured ? { default: UNCONFIGURED } : spec.glanceAPIs;

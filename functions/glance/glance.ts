@@ -20,8 +20,11 @@ export const glanceController = defineController({
   finalizer: { name: "openstack.org/glance", when: () => false },
   finalize() {},
 
-  async reconcile(stored, ctx) {
-    const glance = withDefaults(stored);
+  default(glance) {
+    glance.spec = withDefaults(glance).spec;
+  },
+
+  async reconcile(glance, ctx) {
     // Not `list`, which would subscribe to the APIs of other Glances too.
     const [all, credentials] = await Promise.all([ctx.peek(GlanceAPI), readCredentials(ctx, glance)]);
     const existing = all.filter((api) => isControlledBy(api, glance) && !api.metadata.deletionTimestamp);
