@@ -6,6 +6,7 @@ import { isKubeObject, statusOf } from "../../shared/kube/object.js";
 import { apiVersionOf, succeeded } from "../../shared/kube/transport.js";
 import type { ControllerDescription } from "../../shared/protocol/description.js";
 import { isPaused } from "../../shared/protocol/identity.js";
+import { receiptObjectName, RECEIPTS } from "../../shared/protocol/receipt-homes.js";
 import { settledType, warnedReady, type Warning } from "../../shared/protocol/warning.js";
 import { pause } from "../../shared/runtime/clock.js";
 import type { Runtime } from "./runtime.js";
@@ -19,7 +20,11 @@ const PAUSE_MS = 100;
 export class Alerts {
   readonly #waiting = new Map<Identity, [ControllerDescription, Alert]>();
 
-  constructor(private readonly runtime: Pick<Runtime, "connection" | "clock" | "log" | "signal">) {}
+  constructor(
+    private readonly runtime: Pick<Runtime, "connection" | "clock" | "log" | "signal">,
+    /** Where Receipt objects are. They hold the conditions of foreign primaries. */
+    private readonly install?: string,
+  ) {}
 
   raise(controller: ControllerDescription, primary: Identity, alert: Alert): void {
     const idle = this.#waiting.size === 0;
@@ -51,9 +56,13 @@ export class Alerts {
   async #setConditions(controller: ControllerDescription, primary: Identity, alert: Alert): Promise<void> {
     const { connection, clock, signal } = this.runtime;
     const { warning, holds, writing } = alert;
-    const target = { resource: controller.primary.resource, namespace: primary.namespace, name: primary.name };
+    const { foreign, resource } = controller.primary;
+    if (foreign && !this.install) return;
+    const target = foreign
+      ? { resource: RECEIPTS, namespace: this.install, name: receiptObjectName(controller.name, primary.uid) }
+      : { resource, namespace: primary.namespace, name: primary.name };
     const { body: live } = await connection.call({ verb: "get", ...target }, signal);
-    if (!isKubeObject(live) || live.metadata.uid !== primary.uid || isPaused(live) || !holds()) return;
+    if (!isKubeObject(live) || (!foreign && live.metadata.uid !== primary.uid) || isPaused(live) || !holds()) return;
     const type = settledType(controller.name);
     const stored = storedConditions(statusOf(live));
     if (stored.some((each) => each.type === type && each.reason === warning.reason)) return;
@@ -64,8 +73,9 @@ export class Alerts {
       { type, status: "False", ...warning, lastTransitionTime: timestamp(clock.now()) },
     ];
     const warned = { ...live, status: { ...statusOf(live), conditions } };
-    writing(warned);
+    if (!foreign) writing(warned);
     const body = { metadata: { resourceVersion: live.metadata.resourceVersion }, status: { conditions } };
-    await connection.call({ verb: "patch", ...target, subresource: "status", manager: MANAGER, body }, signal);
+    const subresource = foreign ? undefined : "status";
+    await connection.call({ verb: "patch", ...target, subresource, manager: MANAGER, body }, signal);
   }
 }

@@ -12,7 +12,7 @@ import type { Claims } from "./verdict.js";
 
 /** All that is kept of a receipt. */
 export interface Answer
-  extends Claims, Pick<StoredReceipt, "id" | "generation" | "over" | "peeks" | "wake" | "warning"> {
+  extends Claims, Pick<StoredReceipt, "id" | "generation" | "over" | "peeks" | "wake" | "warning" | "last"> {
   home: Home;
   failed: boolean;
   /** On the forwarder's clock. */
@@ -34,7 +34,7 @@ export function answerOf(
 ): Answer {
   // A string that the forwarder holds already is shared, since each copy would be kept for as long as the primary.
   const shared = (text: string): string => held.find((each) => each === text) ?? text;
-  const { v, id, generation, over, peeks, wake, warning, home } = receipt;
+  const { v, id, generation, over, peeks, wake, warning, home, last } = receipt;
   const [self, epoch] = [shared(receipt.self), shared(receipt.epoch)];
   const inputs = receipt.inputs.map((input) => {
     const { kind, fingerprint } = input;
@@ -44,7 +44,8 @@ export function answerOf(
   const due = now + Math.min(receipt.wakeAt - receipt.at, resyncMs);
   const wakeAt = old ? Math.min(receipt.wakeAt, due) : due;
   const failed = receipt.failures > 0;
-  return { v, self, epoch, inputs, id, generation, over, peeks, wake, warning, home, wakeAt, failed };
+  const answer: Answer = { v, self, epoch, inputs, id, generation, over, peeks, wake, warning, home, wakeAt, failed };
+  return last ? { ...answer, last } : answer;
 }
 
 /** Changes whenever the text in either home on the primary does. */

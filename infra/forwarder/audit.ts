@@ -15,6 +15,7 @@ import {
   type StoredReceipt,
 } from "../../shared/protocol/receipt-homes.js";
 import type { Input, InputName } from "../../shared/protocol/receipt.js";
+import { sourceById } from "../../shared/protocol/run-time-sources.js";
 import { disagreementOf, type Disagreement } from "./verdict.js";
 
 export interface Audit {
@@ -60,9 +61,8 @@ export async function audit(
   const version = receipt?.v ?? 2;
   const entries = (receipt?.inputs ?? []).map(async (input) => {
     // Whoever edits the primary can name anything here, and `transport` may have far more rights than they do.
-    const source = controller.sources.find(
-      (each) => each.tracked && each.id === input.kind && reaches(each, primary.metadata.namespace, input),
-    );
+    const named = sourceById(controller, input.kind);
+    const source = named?.tracked && reaches(named, primary.metadata.namespace, input) ? named : undefined;
     return [input, source && (await liveFingerprint(transport, source, input, primary.metadata.uid, version))] as const;
   });
   const inputs = new Map(await Promise.all(entries));

@@ -16,6 +16,7 @@ import { Copies } from "./copies.js";
 import { Lane } from "./dispatch.js";
 import { Notices } from "./notices.js";
 import { ReceiptObjects } from "./receipt-objects.js";
+import { RunTimeViews } from "./run-time-views.js";
 import type { Counters, Runtime } from "./runtime.js";
 import { Tracker } from "./tracker.js";
 import { DEFAULT_TUNING, type Tuning } from "./tuning.js";
@@ -81,7 +82,7 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
   const checkInObjects = new CheckInObjects(runtime, feeds, remote ? installNamespace : undefined);
   const queued = options.functions.some(({ delivery }) => delivery.oneWay);
   const notices = new Notices(feeds, receiptObjects.ledgers, queued ? installNamespace : undefined);
-  const records = { receiptObjects, notices, alerts: new Alerts(runtime) };
+  const records = { receiptObjects, notices, alerts: new Alerts(runtime, installNamespace) };
 
   function track(controller: ControllerDescription, lane: Lane, checkIns: CheckIns): Tracker {
     const served = namespacesOf(controller, controller.primary, options.namespaces);
@@ -90,6 +91,8 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
     const primaries = feeds.subscribe(candidatesOf(controller), served, tracker);
     const needed = [...primaries, receiptObjects.feed];
     const watches = new WatchHealth(tracker, primaries);
+    if (controller.runTimeKinds)
+      tracker.runTime = new RunTimeViews(runtime, controller, options.namespaces, watches, () => tracker.evaluateAll());
     for (const source of controller.sources.filter(({ tracked }) => tracked)) {
       const namespaces = namespacesOf(controller, source, options.namespaces);
       const key = canonicalJson([source.resource, namespaces, source.name, source.labels, source.fields]);
@@ -131,14 +134,17 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
     synced: Promise.all(starts).then(() => {}),
     stats() {
       const now = clock.now();
-      const primaries = trackers.flatMap((tracker) => [...tracker.schedules.values()]);
+      const primaries = trackers.flatMap((tracker) => tracker.all());
       return {
         ...structuredClone(counters),
         synced: trackers.every(({ active }) => active),
         primaries: primaries.length,
         busy: primaries.filter(({ state }) => state !== "resting").length,
         warned: primaries.filter(({ warned }) => warned).length,
-        viewSize: [...views.values()].reduce((sum, { size }) => sum + size, primaries.length),
+        viewSize: [...views.values(), ...trackers.flatMap(({ runTime }) => runTime ?? [])].reduce(
+          (sum, { size }) => sum + size,
+          primaries.length,
+        ),
         oldestUnansweredMs:
           now - primaries.reduce((oldest, each) => Math.min(oldest, each.unansweredSince ?? now), now),
         watchSilenceMs:

@@ -32,7 +32,8 @@ export class Notices implements Subscriber {
     const notice = noticeIn(object);
     if (!notice) return;
     const error = notice.ran ? new ReceiptNotStored(notice.cause, []) : new Error(notice.cause);
-    this.ledgers.get(notice.controller)?.schedules.get(notice.primary)?.notAnswered(notice.hint, error);
+    const schedules = this.ledgers.get(notice.controller)?.schedulesNamed(notice.primary) ?? [];
+    for (const schedule of schedules) schedule.notAnswered(notice.hint, error);
   }
 
   /** Nothing is kept of the objects themselves. */

@@ -4,25 +4,30 @@ import { objectKey, type KubeObject } from "../../shared/kube/object.js";
 import { succeeded, type Call } from "../../shared/kube/transport.js";
 import type { ControllerDescription } from "../../shared/protocol/description.js";
 import {
+  receiptInObject,
   receiptObjectName,
   RECEIPTS,
   receiptSpecOf,
-  storedReceipt,
   type ReceiptSpec,
 } from "../../shared/protocol/receipt-homes.js";
 import { pause } from "../../shared/runtime/clock.js";
 import { answerOf, type Answer } from "./answers.js";
 import type { Runtime } from "./runtime.js";
 import type { Schedule } from "./schedule.js";
+import type { Identity } from "./surroundings.js";
 import type { Feed, Feeds, Subscriber } from "./watch.js";
 
 /** One controller's primaries. */
 export interface Ledger {
   readonly controller: ControllerDescription;
   readonly namespaces: readonly (string | undefined)[];
-  readonly schedules: ReadonlyMap<string, Schedule>;
   /** They have all been listed. */
   readonly active: boolean;
+  scheduleOf(primary: Identity): Schedule | undefined;
+  /** Those of this `namespace/name`. One that is owed a last pass may share it with its successor. */
+  schedulesNamed(key: string): Schedule[];
+  /** Whether a primary's Receipt object must stay. If that is for a last pass, the ledger sees to it that one comes. */
+  needs(primary: Identity, answer: Answer | undefined): boolean;
 }
 
 interface Held {
@@ -31,6 +36,8 @@ interface Held {
   answer: Answer | undefined;
   metadata: Pick<KubeObject["metadata"], "name" | "uid" | "resourceVersion">;
   deleting: boolean;
+  /** The watch has shown that its primary was deleted. */
+  gone?: boolean;
 }
 
 const RETRY_MS = 60_000;
@@ -65,31 +72,34 @@ export class ReceiptObjects implements Subscriber {
     // Another forwarder may share the install's namespace, and serve other controllers or namespaces.
     const served = ledger?.namespaces.some((each) => each === undefined || each === spec?.primary.namespace);
     if (!spec || !ledger || !served) return this.remove(key);
-    const receipt = storedReceipt("object", spec.receipt, spec.primary.uid);
+    const receipt = receiptInObject(spec);
     const known = this.#held.get(key)?.answer;
     const arrival = { now: this.runtime.clock.now(), resyncMs: ledger.controller.resyncMs, old: !ledger.active };
-    const answer = receipt?.id === known?.id ? known : receipt && answerOf(receipt, arrival);
+    const answer =
+      receipt?.id === known?.id && receipt?.self === known?.self ? known : receipt && answerOf(receipt, arrival);
     const { name, uid, resourceVersion } = object.metadata;
     const held = { ledger, primary: spec.primary, answer, metadata: { name, uid, resourceVersion }, deleting: false };
     this.#held.set(key, held);
-    this.#scheduleOf(held)?.updateObject(answer, receipt);
+    held.ledger.scheduleOf(held.primary)?.updateObject(answer, receipt);
     this.#collect(held);
   }
 
   remove(key: string): void {
     const held = this.#held.get(key);
     this.#held.delete(key);
-    if (held) this.#scheduleOf(held)?.updateObject(undefined);
+    if (held) held.ledger.scheduleOf(held.primary)?.updateObject(undefined);
   }
 
   keys(): Iterable<string> {
     return this.#held.keys();
   }
 
-  /** Deletes this primary's Receipt object if the primary has gone, or holds a newer receipt itself. */
-  collect(ledger: Ledger, uid: string): void {
+  /** Deletes this primary's Receipt object if the primary has gone, has had its last pass, or holds a newer receipt itself. */
+  collect(ledger: Ledger, uid: string, gone = false): void {
     const held = this.#held.size > 0 && this.#held.get(this.#keyOf(ledger, uid));
-    if (held) this.#collect(held);
+    if (!held) return;
+    held.gone ||= gone;
+    this.#collect(held);
   }
 
   collectAll(ledger: Ledger): void {
@@ -100,14 +110,10 @@ export class ReceiptObjects implements Subscriber {
     return objectKey({ namespace: this.install, name: receiptObjectName(controller.name, uid) });
   }
 
-  #scheduleOf({ ledger, primary }: Held): Schedule | undefined {
-    const schedule = ledger.schedules.get(objectKey(primary));
-    return schedule?.uid === primary.uid ? schedule : undefined;
-  }
-
   #collect(held: Held): void {
     // Until the primaries have been listed, any of them may seem to have gone.
-    if (!held.ledger.active || held.deleting || this.#scheduleOf(held)?.supersedesObject === false) return;
+    if (!held.ledger.active || held.deleting) return;
+    if (!held.gone && held.ledger.needs(held.primary, held.answer)) return;
     held.deleting = true;
     void this.#delete(held);
   }

@@ -1,7 +1,7 @@
 // When to send a hint for one primary. It moves the primary through the states in `states.ts`.
 import { ReceiptNotStored } from "../../shared/delivery/delivery.js";
 import type { KubeObject } from "../../shared/kube/object.js";
-import { digest, fingerprint, fingerprintedText, UNSURE } from "../../shared/protocol/fingerprint.js";
+import { digest, fingerprint, fingerprintedText, LEFT, UNSURE } from "../../shared/protocol/fingerprint.js";
 import { newest, type StoredReceipt } from "../../shared/protocol/receipt-homes.js";
 import type { InputName } from "../../shared/protocol/receipt.js";
 import { backoff } from "../../shared/runtime/clock.js";
@@ -22,6 +22,8 @@ import type { Change, Reader } from "./view.js";
 /** This many passes in a row that mend nothing are worth a warning, and so is a hint that is unanswered for this long. */
 const REPEATS = 3;
 const UNANSWERED_MS = 30_000;
+/** In place of the fingerprint of a foreign primary that the watch no longer shows. */
+const DEPARTED = "departed";
 
 export class Schedule implements Identity, Reader, Sender, Timed {
   readonly namespace: string | undefined;
@@ -46,14 +48,10 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   #inObject: Answer | undefined;
   #settleUntil = 0;
   /** Set while receipts come back under an epoch that is not expected. `asked` is the check-in that may explain it. */
-  #foreign: { count: number; retryAt: number; asked: number; expected: string } | undefined;
+  #strayEpoch: { count: number; retryAt: number; asked: number; expected: string } | undefined;
   #alarm = Infinity;
 
-  constructor(
-    around: Surroundings,
-    { namespace, name, uid }: Partial<Identity> & Omit<Identity, "namespace">,
-    inObject?: Answer,
-  ) {
+  constructor(around: Surroundings, { namespace, name, uid }: Identity, inObject?: Answer) {
     this.#around = around;
     this.namespace = namespace;
     this.name = name;
@@ -89,25 +87,25 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     this.#self = digest(text);
     this.bytes = text.length;
     const outstanding = this.#outstanding;
-    const intent = intentOf(object);
+    // A kind such as a Secret has no generation, so any change to it counts as an edit.
+    const intent = generation === undefined && controller.primary.foreign ? this.#self : intentOf(object);
     const changed = this.#self !== before && !this.#madeTroubles?.isOwnChange(this.#self);
     if (before && changed) {
       this.#note(intent === this.#intent ? "change" : "edit");
       this.#madeTroubles?.changed(`this ${controller.primary.kind}`, object);
     }
-    if (intent !== this.#intent) {
-      this.#intent = intent;
-      this.#madeGuards?.forgive();
-      if (outstanding) Object.assign(outstanding, { sends: 0, failures: 0, changed: "spec" });
-    } else if (outstanding && changed) outstanding.changed ??= "other";
+    if (intent !== this.#intent) this.#forgive();
+    else if (outstanding && changed) outstanding.changed ??= "other";
+    this.#intent = intent;
 
-    const stamp = stampOf(object, controller.name);
+    // Anyone who can edit a foreign primary could put a receipt on it, and no pass would take that away.
+    const stamp = controller.primary.foreign ? this.#stamp : stampOf(object, controller.name);
     if (stamp !== this.#stamp) {
       const { receipt, fresh } = receiptOn(object, controller.name, this.#stamp);
       const arrival = { now: runtime.clock.now(), resyncMs: controller.resyncMs, old: !before || !fresh };
       const shared = [this.#self, this.#around.checkIns.expected, this.name, this.namespace];
       const known = receipt?.id === this.#onPrimary?.id;
-      this.#stamp = stamp === receipt?.id ? receipt.id : stamp;
+      this.#stamp = receipt && stamp === receipt.id ? receipt.id : stamp;
       this.#setAnswers(known ? this.#onPrimary : receipt && answerOf(receipt, arrival, shared), this.#inObject);
       // The pass expected another status than was stored with its receipt. It has noticed, and is writing a second one.
       const mistaken =
@@ -130,10 +128,20 @@ export class Schedule implements Identity, Reader, Sender, Timed {
 
   /** The watch shows its Receipt object, or that this has gone. */
   updateObject(answer: Answer | undefined, receipt?: StoredReceipt): void {
-    if (answer?.id === this.#inObject?.id) return;
+    const same = answer?.id === this.#inObject?.id;
+    if (same && answer?.self === this.#inObject?.self) return;
     this.#setAnswers(this.#onPrimary, answer);
-    if (receipt) this.#answered(receipt);
+    // The same receipt disagrees from now on if someone has poked or paused the primary through its Receipt object.
+    if (same) this.#asked();
+    else if (receipt) this.#answered(receipt);
     this.#around.runtime.copies.drop(this);
+    this.evaluate();
+  }
+
+  /** The primary is foreign, and has left the filter. */
+  left(): void {
+    this.#self = DEPARTED;
+    this.#asked();
     this.evaluate();
   }
 
@@ -279,6 +287,17 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     return raised;
   }
 
+  /** Someone wants something new, so no back-off that was earned before holds the next hint back. */
+  #forgive(): void {
+    this.#madeGuards?.forgive();
+    if (this.#outstanding) Object.assign(this.#outstanding, { sends: 0, failures: 0, changed: "spec" });
+  }
+
+  #asked(): void {
+    this.#note("edit");
+    this.#forgive();
+  }
+
   get #edited(): boolean {
     return this.#urgency === "edit";
   }
@@ -324,15 +343,16 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     const answer = this.#answer;
     if (
       answer &&
+      !answer.last &&
       (!checkIns.accepts(answer.epoch) ||
         answer.inputs.some((input) => this.#around.inputOf(this, input, answer.v) === undefined))
     ) {
       // This back-off outlasts edits, as a pass under the same code would only come back the same way.
-      const count = (this.#foreign?.count ?? 0) + 1;
+      const count = (this.#strayEpoch?.count ?? 0) + 1;
       const retryAt = clock.now() + backoff(count, tuning.firstDelayMs, tuning.longestDelayMs, random());
-      this.#foreign = { count, retryAt, asked: checkIns.ask(), expected: checkIns.expected };
+      this.#strayEpoch = { count, retryAt, asked: checkIns.ask(), expected: checkIns.expected };
       if (count >= REPEATS) this.#troubles.outdated();
-    } else this.#foreign = undefined;
+    } else this.#strayEpoch = undefined;
     this.#rest();
     if (waited) lane.worked();
   }
@@ -391,15 +411,22 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   #sendTime(now: number): number {
     const around = this.#around;
     const answer = this.#answer;
+    const departed = this.#self === DEPARTED;
+    if (departed && answer?.last) {
+      this.#state = RESTING;
+      return Infinity;
+    }
+    // A primary that is still listed after its last pass has come back, or has a finalizer again.
+    const self = departed ? LEFT : answer?.last ? "" : this.#self;
     const viewed: Viewed = {
-      self: (version) => (version === 1 ? this.#selfV1 : this.#self),
+      self: (version) => (version === 1 ? this.#selfV1 : self),
       input: (input, version) => around.inputOf(this, input, version),
       epochs: around.checkIns,
     };
     const disagreement = disagreementOf(answer, viewed);
     if (!disagreement) {
       this.#settleUntil = 0;
-      this.#foreign = this.#urgency = undefined;
+      this.#strayEpoch = this.#urgency = undefined;
       this.#madeGuards?.forgive();
       this.#madeTroubles?.agreed();
     }
@@ -420,8 +447,8 @@ export class Schedule implements Identity, Reader, Sender, Timed {
     if (cause !== "epoch") return this.#guards.allowedAt(around.runtime, owed);
 
     // The function may have been deployed anew, and this receipt be right. Only the function can say.
-    if (around.checkIns.isAwaiting(this.#foreign?.asked)) return wakeAt;
-    const retryAt = this.#foreign?.expected === around.checkIns.expected ? this.#foreign.retryAt : 0;
+    if (around.checkIns.isAwaiting(this.#strayEpoch?.asked)) return wakeAt;
+    const retryAt = this.#strayEpoch?.expected === around.checkIns.expected ? this.#strayEpoch.retryAt : 0;
     return this.#guards.allowedAt(around.runtime, owed, retryAt);
   }
 
@@ -432,7 +459,8 @@ export class Schedule implements Identity, Reader, Sender, Timed {
   get #mayStartFromCopy(): boolean {
     const state = this.#state;
     if (state.name !== "due" || (state.cause !== "new" && state.cause !== "self")) return false;
-    if (this.#deleting || this.#inObject || this.#around.lane.delivery.namesOnly) return false;
+    const { controller, lane } = this.#around;
+    if (this.#deleting || this.#inObject || controller.primary.foreign || lane.delivery.namesOnly) return false;
     return !this.#onPrimary?.failed && this.#onPrimary?.self !== UNSURE;
   }
 

@@ -3,7 +3,7 @@ import type { KubeObject } from "../../shared/kube/object.js";
 import type { ControllerDescription } from "../../shared/protocol/description.js";
 import type { Version } from "../../shared/protocol/fingerprint.js";
 import type { Cause } from "../../shared/protocol/hint.js";
-import type { InputName } from "../../shared/protocol/receipt.js";
+import type { Input, InputName } from "../../shared/protocol/receipt.js";
 import type { Warning } from "../../shared/protocol/warning.js";
 import type { Alarms } from "./alarms.js";
 import type { CheckIns } from "./check-in.js";
@@ -12,7 +12,7 @@ import type { Runtime } from "./runtime.js";
 import type { Reader } from "./view.js";
 
 export interface Identity {
-  namespace: string | undefined;
+  namespace?: string;
   name: string;
   uid: string;
 }
@@ -51,7 +51,7 @@ export interface Surroundings {
   readonly lane: Pick<Lane, "enter" | "leave" | "isWaiting" | "stall" | "unstall" | "worked" | "delivery">;
   readonly alarms: Pick<Alarms, "move">;
   readonly checkIns: Pick<CheckIns, "expected" | "accepts" | "ask" | "isAwaiting" | "suspect" | "isOutOfReach">;
-  inputOf(primary: Identity, input: InputName, version: Version): string | null | undefined;
+  inputOf(primary: Identity, input: Input, version: Version): string | null | undefined;
   /** The lists that hold a primary's children. */
   childListsOf(primary: Identity): InputName[];
   resubscribe(reader: Reader, old: readonly InputName[], next: readonly InputName[]): void;

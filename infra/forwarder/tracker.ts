@@ -1,17 +1,20 @@
 import { objectKey, type KubeObject } from "../../shared/kube/object.js";
+import { resourceName } from "../../shared/kube/transport.js";
 import { childList, type Briefing, type KnownChildren, type ListName } from "../../shared/protocol/briefing.js";
 import type { ControllerDescription, Source } from "../../shared/protocol/description.js";
 import type { Version } from "../../shared/protocol/fingerprint.js";
 import type { Hint } from "../../shared/protocol/hint.js";
 import { reaches } from "../../shared/protocol/permission.js";
-import type { InputName } from "../../shared/protocol/receipt.js";
-import { serves } from "../../shared/protocol/served.js";
+import type { Input, InputName } from "../../shared/protocol/receipt.js";
+import { candidatesOf, hasLastPass, serves } from "../../shared/protocol/served.js";
 import { Alarms } from "./alarms.js";
 import type { Alerts } from "./alerts.js";
+import type { Answer } from "./answers.js";
 import type { CheckIns } from "./check-in.js";
 import type { Lane } from "./dispatch.js";
 import type { Notices } from "./notices.js";
 import type { Ledger, ReceiptObjects } from "./receipt-objects.js";
+import type { RunTimeViews } from "./run-time-views.js";
 import type { Runtime } from "./runtime.js";
 import { Schedule } from "./schedule.js";
 import type { Alert, Identity, Sending, Surroundings } from "./surroundings.js";
@@ -39,6 +42,9 @@ export class Tracker implements Subscriber, Surroundings, Ledger {
   readonly alarms: Alarms;
   /** False until all of its kinds have synced: a view that is still filling would disagree with every receipt. */
   active = false;
+  runTime: RunTimeViews | undefined;
+  /** By uid, the foreign primaries that have left the filter and are owed a last pass. */
+  readonly #departed = new Map<string, Schedule>();
 
   constructor(
     readonly runtime: Runtime,
@@ -59,49 +65,108 @@ export class Tracker implements Subscriber, Surroundings, Ledger {
     this.evaluateAll();
   }
 
+  all(): Schedule[] {
+    return [...this.schedules.values(), ...this.#departed.values()];
+  }
+
   evaluateAll(): void {
-    for (const schedule of this.schedules.values()) this.runtime.backlog.add(schedule);
+    for (const schedule of this.all()) this.runtime.backlog.add(schedule);
   }
 
   stop(): void {
     this.active = false;
     this.lane.clear();
-    for (const key of this.keys()) this.remove(key);
+    for (const schedule of this.all()) schedule.drop();
+    this.schedules.clear();
+    this.#departed.clear();
+    this.runTime?.stop();
   }
 
   put(object: KubeObject): void {
     const { metadata } = object;
+    const { uid } = metadata;
     const key = objectKey(metadata);
-    if (!serves(this.controller, object)) return this.remove(key);
-    if (this.schedules.get(key)?.uid !== metadata.uid) {
-      this.remove(key);
-      this.schedules.set(key, new Schedule(this, metadata, this.records.receiptObjects.answerFor(this, metadata.uid)));
+    const known = this.schedules.get(key)?.uid === uid;
+    if (!serves(this.controller, object)) return this.#unlist(key, known);
+    if (!known) {
+      this.#unlist(key, false);
+      const returned = this.#departed.get(uid);
+      this.#departed.delete(uid);
+      this.schedules.set(
+        key,
+        returned ?? new Schedule(this, metadata, this.records.receiptObjects.answerFor(this, uid)),
+      );
     }
     this.schedules.get(key)?.update(object);
-    this.records.receiptObjects.collect(this, metadata.uid);
+    this.records.receiptObjects.collect(this, uid);
   }
 
+  /** A watch by labels shows an object that has lost them as deleted. */
   remove(key: string): void {
-    const schedule = this.schedules.get(key);
-    this.schedules.delete(key);
-    schedule?.drop();
-    if (schedule) this.records.receiptObjects.collect(this, schedule.uid);
+    this.#unlist(key, candidatesOf(this.controller).labels !== undefined);
   }
 
   keys(): Iterable<string> {
     return this.schedules.keys();
   }
 
-  resubscribe(reader: Reader, old: readonly InputName[], next: readonly InputName[]): void {
-    for (const input of old) this.kinds.get(input.kind)?.view.unsubscribe(input, reader);
-    for (const input of next) this.kinds.get(input.kind)?.view.subscribe(input, reader);
+  scheduleOf(primary: Identity): Schedule | undefined {
+    const listed = this.schedules.get(objectKey(primary));
+    return listed?.uid === primary.uid ? listed : this.#departed.get(primary.uid);
   }
 
-  inputOf(primary: Identity, input: InputName, version: Version): string | null | undefined {
-    const kind = this.kinds.get(input.kind);
+  schedulesNamed(key: string): Schedule[] {
+    const listed = this.schedules.get(key);
+    return [...(listed ? [listed] : []), ...[...this.#departed.values()].filter((each) => objectKey(each) === key)];
+  }
+
+  needs(primary: Identity, answer: Answer | undefined): boolean {
+    const schedule = this.scheduleOf(primary);
+    if (schedule && !this.#departed.has(primary.uid)) return !schedule.supersedesObject;
+    if (!hasLastPass(this.controller)) return false;
+    if (answer?.last && schedule?.unansweredSince === undefined) {
+      this.#departed.delete(primary.uid);
+      schedule?.drop();
+      return false;
+    }
+    // It left while no forwarder was watching.
+    if (!schedule) this.#depart(new Schedule(this, primary, answer));
+    return true;
+  }
+
+  /** Takes a primary off the list. If it `mayExist`, and may have had a pass, it stays until its last one. */
+  #unlist(key: string, mayExist: boolean): void {
+    const schedule = this.schedules.get(key);
+    if (!schedule) return;
+    const { receiptObjects } = this.records;
+    this.schedules.delete(key);
+    const begun = schedule.unansweredSince !== undefined || receiptObjects.answerFor(this, schedule.uid) !== undefined;
+    if (mayExist && begun && hasLastPass(this.controller) && receiptObjects.namespace) this.#depart(schedule);
+    else schedule.drop();
+    receiptObjects.collect(this, schedule.uid, !mayExist);
+  }
+
+  #depart(schedule: Schedule): void {
+    this.#departed.set(schedule.uid, schedule);
+    schedule.left();
+  }
+
+  resubscribe(reader: Reader, old: readonly InputName[], next: readonly InputName[]): void {
+    for (const input of old) {
+      (this.kinds.get(input.kind) ?? this.runTime?.get(input.kind))?.view.unsubscribe(input, reader);
+      this.runTime?.release(input.kind);
+    }
+    for (const input of next)
+      (this.kinds.get(input.kind) ?? this.runTime?.acquire(input.kind))?.view.subscribe(input, reader);
+  }
+
+  inputOf(primary: Identity, input: Input, version: Version): string | null | undefined {
+    const kind = this.kinds.get(input.kind) ?? this.runTime?.get(input.kind);
     // Without this check, a forged receipt could learn what exists in another namespace from whether a pass follows.
     if (!kind || !reaches(kind.source, primary.namespace, { namespace: input.namespace })) return undefined;
-    return kind.view.current(input, kind.own ? primary.uid : undefined, version);
+    if ("own" in kind) return kind.view.current(input, kind.own ? primary.uid : undefined, version);
+    const own = resourceName(kind.source.resource) === resourceName(this.controller.primary.resource);
+    return kind.synced ? kind.view.current(input, own ? primary.uid : undefined, version) : input.fingerprint;
   }
 
   childListsOf(primary: Identity): ListName[] {

@@ -1,7 +1,7 @@
 // The forwarder's one rule. The scheduler, `rouse why` and the test kit all apply it through this file.
 import { objectKey } from "../../shared/kube/object.js";
 import { digest, type Version } from "../../shared/protocol/fingerprint.js";
-import type { InputName, Receipt } from "../../shared/protocol/receipt.js";
+import type { Input, InputName, Receipt } from "../../shared/protocol/receipt.js";
 
 export interface Disagreement {
   cause: "new" | "self" | "input" | "epoch";
@@ -18,7 +18,7 @@ export type Claims = Pick<Receipt, "v" | "self" | "epoch" | "inputs">;
 export interface Viewed {
   self(version: Version): string;
   /** `undefined` for a kind that is not watched, as in a receipt from other code. */
-  input(input: InputName, version: Version): string | null | undefined;
+  input(input: Input, version: Version): string | null | undefined;
   epochs: { readonly expected: string; accepts(epoch: string): boolean };
 }
 

@@ -1,6 +1,7 @@
 // While a kind cannot be watched, a change to it starts no pass. The primaries that read it are told so.
 import type { Source } from "../../shared/protocol/description.js";
-import type { Tracker } from "./tracker.js";
+import type { Runtime } from "./runtime.js";
+import type { Schedule } from "./schedule.js";
 import type { Feed } from "./watch.js";
 
 /** A shorter failure is usual while an API server restarts. */
@@ -11,13 +12,18 @@ export class WatchHealth {
   readonly #failing = new Map<string, string>();
 
   constructor(
-    private readonly tracker: Tracker,
+    private readonly tracker: { runtime: Runtime; all(): Schedule[] },
     private readonly primaries: readonly Feed[],
   ) {}
 
   observe(source: Source, feeds: Feed[]): Feed[] {
     for (const feed of feeds) feed.observers.push(() => this.#look(source, feeds));
     return feeds;
+  }
+
+  /** The kind is no longer watched. */
+  forget({ id }: Source): void {
+    this.#failing.delete(id);
   }
 
   #look({ id }: Source, feeds: readonly Feed[]): void {
@@ -27,6 +33,6 @@ export class WatchHealth {
     const failed = feeds.find(({ failure }) => failure && now - Math.max(failure.since, outageAt) >= PATIENCE_MS);
     if (failed) this.#failing.set(id, `The forwarder cannot watch ${failed.name}: ${failed.failure?.cause}`);
     else if (!this.#failing.delete(id)) return;
-    for (const schedule of this.tracker.schedules.values()) schedule.watchesFail(this.#failing);
+    for (const schedule of this.tracker.all()) schedule.watchesFail(this.#failing);
   }
 }

@@ -2,7 +2,7 @@ import { objectKey, type KubeObject } from "../../shared/kube/object.js";
 import { resourceName, type Selection } from "../../shared/kube/transport.js";
 import { listAndWatch, type WatchSink } from "../../shared/kube/watch.js";
 import type { Source } from "../../shared/protocol/description.js";
-import { needsOnlyMetadata } from "../../shared/protocol/fingerprint.js";
+import { needsOnlyMetadata, type Fingerprinted } from "../../shared/protocol/fingerprint.js";
 import { selectionOf } from "../../shared/protocol/permission.js";
 import { canonicalJson } from "../../shared/runtime/json.js";
 import type { Runtime } from "./runtime.js";
@@ -56,7 +56,7 @@ export class Feed {
     return resourceName(resource) + (namespace ? ` in ${namespace}` : "");
   }
 
-  add(source: Pick<Source, "builtin" | "fields">, subscriber: Subscriber): void {
+  add(source: Fingerprinted, subscriber: Subscriber): void {
     this.#selection.metadataOnly &&= needsOnlyMetadata(source);
     this.#subscribers.add(subscriber);
   }

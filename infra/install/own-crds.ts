@@ -47,7 +47,7 @@ export const OWN_CRDS: readonly CustomResourceDefinition[] = [
   crd(
     RECEIPTS,
     "Receipt",
-    "What a controller's last pass read, for a resource that could not keep this record itself.",
+    "What a controller's last pass read, and its conditions, for an object that does not keep this record itself.",
     [
       { name: "Kind", jsonPath: ".spec.primary.kind" },
       { name: "In", jsonPath: ".spec.primary.namespace" },

@@ -1,12 +1,14 @@
 import { EVENTS } from "../../shared/kube/events.js";
+import { ANY } from "../../shared/kube/run-time-kinds.js";
 import type { Resource } from "../../shared/kube/transport.js";
 import { CHECK_INS } from "../../shared/protocol/check-in.js";
-import type {
-  ControllerDescription,
-  FunctionDescription,
-  PolicyRule,
-  Source,
-  Verb,
+import {
+  declaredSources,
+  type ControllerDescription,
+  type FunctionDescription,
+  type PolicyRule,
+  type Source,
+  type Verb,
 } from "../../shared/protocol/description.js";
 import { namespacesOf } from "../../shared/protocol/permission.js";
 import { RECEIPTS } from "../../shared/protocol/receipt-homes.js";
@@ -59,7 +61,8 @@ function* needs(
   identity: Identity,
   served: readonly string[],
 ): Iterable<[string | undefined, PolicyRule]> {
-  const { primary, sources } = controller;
+  const { primary } = controller;
+  const sources = declaredSources(controller);
   for (const source of [primary, ...sources]) {
     const rules =
       identity === "function" ? functionRules(source) : [ruleOn(source, source.tracked ? ["list", "watch"] : [])];
@@ -67,7 +70,7 @@ function* needs(
   }
   if (identity === "forwarder") return;
   for (const namespace of namespacesOf(controller, primary, served)) {
-    yield [namespace, ruleOn(primary, ["patch"], "status")];
+    if (!primary.foreign) yield [namespace, ruleOn(primary, ["patch"], "status")];
     // An owner reference that blocks its owner's deletion needs this.
     if (sources.some(({ verbs }) => verbs.includes("apply")))
       yield [namespace, ruleOn(primary, ["update"], "finalizers")];
@@ -97,6 +100,28 @@ export function grantsFor(
     namespace: namespace || undefined,
     rules: [...rules].sort(byKey).map(([, rule]) => rule),
   }));
+}
+
+/** Whoever can write every kind of one of these groups can run a pod as any account, or grant or intercept anything. */
+const POWERFUL_GROUPS = [ANY, "", "apps", "batch", "rbac.authorization.k8s.io", "admissionregistration.k8s.io"];
+
+/** A sentence for each controller whose run-time kinds give it the rights of a cluster administrator. */
+export function amountsToAdministrator(
+  descriptions: readonly FunctionDescription[],
+  served: readonly string[] = [],
+): string[] {
+  return descriptions
+    .flatMap(({ controllers }) => controllers)
+    .flatMap((controller) => {
+      const reachesSystem = (source: Source): boolean =>
+        namespacesOf(controller, source, served).some((namespace) => (namespace ?? "kube-system") === "kube-system");
+      const groups = (controller.runTimeKinds ?? [])
+        .filter((source) => POWERFUL_GROUPS.includes(source.resource.group) && reachesSystem(source))
+        .map(({ resource: { group } }) => (group === ANY ? "allKinds()" : `kindsIn("${group}")`));
+      if (groups.length === 0) return [];
+      const declared = [...new Set(groups)].join(" and ");
+      return `The controller ${controller.name} owns ${declared} in kube-system too, which amounts to cluster administrator.`;
+    });
 }
 
 /**

@@ -5,6 +5,7 @@ import type { Settings } from "../../shared/pass/decision.js";
 import type { HostedFunction } from "../../shared/pass/hosted.js";
 import { namespacesOf, selectionOf } from "../../shared/protocol/permission.js";
 import { receiptObjectName } from "../../shared/protocol/receipt-homes.js";
+import { serves } from "../../shared/protocol/served.js";
 import { audit, listReceiptObjects } from "../forwarder/audit.js";
 import type { TestClient } from "./client.js";
 
@@ -18,6 +19,7 @@ export async function checkReceipts(client: TestClient, fn: HostedFunction, sett
       const call: Call = { verb: "list", ...selectionOf(controller.primary, namespace) };
       const reply = await admin.call(call);
       for (const primary of reply.code === 404 ? [] : bodyOf<{ items: KubeObject[] }>(call, reply).items) {
+        if (!serves(controller, primary)) continue;
         const receiptObject = receiptObjects.get(receiptObjectName(controller.name, primary.metadata.uid));
         const { disagreement } = await audit(admin, controller, epoch, primary, receiptObject);
         if (disagreement)

@@ -1,5 +1,7 @@
 import type { AnyKind } from "../kube/kind.js";
+import { ANY } from "../kube/run-time-kinds.js";
 import { checkName, type ControllerDescription, type Source, type Verb } from "../protocol/description.js";
+import { CONTROLLER_LABEL } from "../protocol/identity.js";
 import { canonicalJson } from "../runtime/json.js";
 import { isCustomResource } from "../schema/resource.js";
 import { describeAdmission } from "./admission.js";
@@ -34,6 +36,11 @@ export function declarationsOf(options: ControllerOptions): Declaration[] {
       if (role === "services" && (kind.kind !== "Service" || kind.narrowing.labels)) {
         throw new Error(`${options.name}: "services" takes only Service, narrowed by namespace or name`);
       }
+      if (kind.narrowing.annotations) throw new Error(`${options.name}: only the kind in "for" can be annotated()`);
+      const { name, labels, fields } = kind.narrowing;
+      if (kind.kind === ANY && (role !== "owns" || name || labels || fields)) {
+        throw new Error(`${options.name}: kindsIn() and allKinds() belong in "owns", and take only in() or anywhere()`);
+      }
       return { kind, role };
     });
   });
@@ -54,15 +61,24 @@ function fieldsOf(group: Declaration[]): string[] | undefined {
 
 const qualified = ({ kind, resource }: AnyKind): string => (resource.group ? `${kind}.${resource.group}` : kind);
 
+function primaryOf({ name, for: kind }: ControllerOptions): Source {
+  if (!kind?.resource || kind.kind === ANY)
+    throw new Error(`${name}: "for" must be one kind; is there an import cycle?`);
+  const { annotations, fields } = kind.narrowing;
+  const source = { ...sourceOf(kind, qualified(kind), ["get", "patch"], true), annotations };
+  if (!isCustomResource(kind)) return { ...source, foreign: true, fields };
+  if (fields) throw new Error(`${name}: "for" cannot declare fields of a kind from defineResource: all of it matters`);
+  return source;
+}
+
 export function describeController(options: ControllerOptions): {
   description: ControllerDescription;
   unowned: Set<`${"patch" | "delete"} ${string}`>;
 } {
   const { name, finalize, finalizer = {}, resyncMs = DEFAULT_RESYNC_MS } = options;
   checkName("controller", name);
-  if (!options.for || !isCustomResource(options.for)) throw new Error(`${name}: "for" must come from defineResource`);
+  const primary = primaryOf(options);
   if (typeof options.reconcile !== "function") throw new Error(`${name}: "reconcile" must be a function`);
-  if (options.for.narrowing.fields) throw new Error(`${name}: "for" cannot declare fields: all of a primary matters`);
   if (!(resyncMs >= 1000 && Number.isFinite(resyncMs))) throw new Error(`${name}: "resyncMs" must be at least 1000`);
 
   const groups = new Map<string, [Declaration, ...Declaration[]]>();
@@ -85,12 +101,17 @@ export function describeController(options: ControllerOptions): {
     if (group.some(({ role }) => role === "deletes")) unowned.add(`delete ${id}`);
   }
 
+  // The forwarder watches a run-time kind only by the label that Rouse puts on every child.
+  const runTimeKinds = sources
+    .filter(({ kind }) => kind === ANY)
+    .map((source) => ({ ...source, labels: { [CONTROLLER_LABEL]: name } }));
   return {
     unowned,
     description: {
       name,
-      primary: sourceOf(options.for, qualified(options.for), ["get", "patch"], true),
-      sources,
+      primary,
+      sources: sources.filter(({ kind }) => kind !== ANY),
+      runTimeKinds: runTimeKinds.length > 0 ? runTimeKinds : undefined,
       rules: [...(options.rules ?? [])],
       finalizer: finalize && finalizer ? (finalizer.name ?? `rouse.dev/${name}`) : undefined,
       resyncMs,

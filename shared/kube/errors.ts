@@ -12,11 +12,17 @@ export class ApiError extends Error {
    * for one that it has at another version or scope, and `UnconfirmedNotFound` for a 404 that may be a proxy's.
    */
   readonly reason: string;
+  /** @internal The object that was sent is invalid in itself, and was not merely denied by a policy. */
+  readonly rejectsBody: boolean;
 
   constructor(call: Call, reply: Reply) {
     super(`cannot ${describeCall(call)}: ${mayQuoteSecret(call, reply) ? fieldCauses(reply) : causeOf(reply)}`);
     this.code = reply.code;
     this.reason = reasonOf(reply);
+    const cause = causeOf(reply);
+    // Server-side apply reports a field that the schema lacks as a 500.
+    const invalid = [400, 422].includes(reply.code) || cause.includes("failed to create typed patch object");
+    this.rejectsBody = invalid && !/denied (the )?request/.test(cause);
   }
 }
 

@@ -8,7 +8,8 @@ import type { Source } from "../protocol/description.js";
 import { fingerprint, type Version } from "../protocol/fingerprint.js";
 import { versionFor } from "../protocol/hint.js";
 import { managerOf } from "../protocol/identity.js";
-import { reaches, refusalOf, sameResource, type Place } from "../protocol/permission.js";
+import { reaches, recordsKinds, refusalOf, sameResource, type Place } from "../protocol/permission.js";
+import type { ReceiptSpec } from "../protocol/receipt-homes.js";
 import type { InputName } from "../protocol/receipt.js";
 import type { Warning } from "../protocol/warning.js";
 import type { ConditionDraft } from "./conditions.js";
@@ -48,6 +49,16 @@ export class Attempt {
   /** It has run a step or called a Service, even if only to read. */
   wentOutside = false;
   finalizing = false;
+  /** It has done all that a last pass must. */
+  wasLast = false;
+  /** It has created a child that has no owner reference, and that only its primary's finalizer would delete. */
+  madeFarChild = false;
+  /** Why a set was not applied whole. The controller goes on, and the pass fails when it returns. */
+  setFailure: Error | undefined;
+  /** The declared sources, and then those of the run-time kinds that this attempt has met. */
+  readonly sources: Source[];
+  /** As read, and advanced only by this pass's own guarded writes. */
+  receiptObject: ReceiptSpec | undefined;
   /** Set even if the controller catches the error. */
   conflict: ApiError | undefined;
   /** Of the receipt that it will leave. */
@@ -67,6 +78,8 @@ export class Attempt {
   #beforeDelete: Promise<void> | undefined;
   /** The deletes that are under way, by `targetKey`. They never reject. */
   readonly #deletes = new Map<string, Promise<unknown>>();
+  readonly #results = new Map<string, Promise<unknown>>();
+  #turn: Promise<unknown> = Promise.resolve();
 
   constructor(
     readonly controller: Controller,
@@ -77,6 +90,8 @@ export class Attempt {
     this.recorder = new Recorder(input.primary.metadata.uid, this.version);
     this.prefetched = new PrefetchedReads(input.prefetched);
     this.known = input.children;
+    this.sources = [...controller.description.sources];
+    this.receiptObject = input.receiptObject;
     if (!input.fromWatch) this.#confirmed = Promise.resolve();
     this.namespace = input.primary.metadata.namespace;
     this.manager = managerOf(controller.name);
@@ -85,13 +100,26 @@ export class Attempt {
 
   readonly transport: Transport = {
     call: async (call) => {
-      const refusal = refusalOf(this.controller.description, this.input.primary.metadata, call);
-      if (refusal) throw misuse(refusal);
+      const { description } = this.controller;
+      const refusal = refusalOf(description, this.input.primary.metadata, call);
+      if (refusal && !recordsKinds(description, this.input.hint, call)) throw misuse(refusal);
       if (this.#beforeDelete && call.verb !== "get" && call.verb !== "list") await this.#beforeDelete;
       this.host.signal.throwIfAborted();
       return this.host.transport.call(call, this.host.signal);
     },
   };
+
+  /** Runs `work` the first time that this attempt is given this key, and gives its result every time. */
+  once<T>(key: string, work: () => Promise<T>): Promise<T> {
+    const result = this.#results.get(key) ?? work();
+    this.#results.set(key, result);
+    return result as Promise<T>; // Each key is used in one place.
+  }
+
+  /** Runs the library's own guarded writes to the primary one after another, so that they do not conflict. */
+  inTurn(write: () => Promise<unknown>): Promise<unknown> {
+    return (this.#turn = this.#turn.then(write, write));
+  }
 
   /** No pass follows `finalize` to mend what it missed, so from here on everything is read live. */
   beginFinalizing(): void {
@@ -165,7 +193,7 @@ export class Attempt {
     const { source, namespace = "", name } = target;
     const undone = before && object && overwritten(source.kind, before, object, this.manager);
     if (undone) this.overwrote.push(undone);
-    const others = this.controller.description.sources.filter(
+    const others = this.sources.filter(
       (other) =>
         other !== source && sameResource(other.resource, source.resource) && reaches(other, this.namespace, target),
     );
@@ -182,9 +210,7 @@ export class Attempt {
 
   sourcesOf(kind: { kind: string } & ({ apiVersion: string } | Pick<Source, "resource">)): Source[] {
     const apiVersion = "apiVersion" in kind ? kind.apiVersion : apiVersionOf(kind.resource);
-    return this.controller.description.sources.filter(
-      (source) => source.kind === kind.kind && apiVersionOf(source.resource) === apiVersion,
-    );
+    return this.sources.filter((source) => source.kind === kind.kind && apiVersionOf(source.resource) === apiVersion);
   }
 
   get warning(): Warning | undefined {

@@ -1,10 +1,10 @@
 import type { ApplyOptions, EnsureOptions } from "../author/context.js";
 import { misuse } from "../author/errors.js";
 import type { AnyKind, Manifest } from "../kube/kind.js";
-import { isControlledBy, type KubeObject } from "../kube/object.js";
+import type { KubeObject } from "../kube/object.js";
 import { hasLabels } from "../kube/selector.js";
 import { succeeded, type Call } from "../kube/transport.js";
-import { APPLIED_ANNOTATION } from "../protocol/identity.js";
+import { APPLIED_ANNOTATION, CONTROLLER_LABEL, SET_LABEL } from "../protocol/identity.js";
 import { parsePath, readPath, withPath } from "../runtime/json-path.js";
 import { asJson, isRecord } from "../runtime/json.js";
 import { targetKey, type Attempt, type Target } from "./attempt.js";
@@ -14,15 +14,18 @@ import { ABSENT, applyCall, guardFromView, writeUnread } from "./child-guards.js
 import { manifestAsJson } from "./json-values.js";
 import {
   bearsIdentity,
-  identityLabels,
+  isChild,
+  isFar,
   isOurs,
   notOurs,
-  ownerReferenceTo,
+  ownerMarks,
   takenOverFields,
   withoutIdentity,
 } from "./ownership.js";
 import { getTracked } from "./reads.js";
 import { resolve, resolveAll } from "./resolve.js";
+import { learnKind } from "./run-time-kinds.js";
+import { leaveTraces } from "./traces.js";
 import { isSecret, manifestDigest, provablyUnchanged, type Body } from "./unchanged.js";
 import { patchCall, patchTarget } from "./writes.js";
 
@@ -31,16 +34,17 @@ type AnyManifest = Manifest<AnyKind>;
 /** After this many conflicts with a child's status, the write goes without a version. */
 const GUARDED_TRIES = 2;
 
-function targetOf(attempt: Attempt, manifest: AnyManifest, { retain }: EnsureOptions): Target {
-  const { name = "", namespace, labels } = manifest.metadata;
+export interface ChildOptions extends ApplyOptions {
+  /** The name of the set of which it is a member. */
+  set?: string;
+}
+
+export function targetOf(attempt: Attempt, manifest: AnyManifest): Target {
+  const { name = "", namespace } = manifest.metadata;
+  const labels = { ...manifest.metadata.labels, [CONTROLLER_LABEL]: attempt.controller.name };
   const candidates = resolveAll(attempt, manifest, "apply", { namespace, name });
   const found = candidates.find(({ source }) => hasLabels(labels, source.labels));
   if (!found) throw misuse(`${manifest.kind} ${name} lacks the labels that "owns" narrows its kind to`);
-  if (!retain && attempt.namespace && found.namespace !== attempt.namespace) {
-    throw misuse(
-      `${manifest.kind} ${name} is outside its primary's namespace, so it can have no owner: pass { retain: true }`,
-    );
-  }
   return { ...found, name };
 }
 
@@ -63,15 +67,16 @@ function withEncodedData(manifest: AnyManifest): AnyManifest {
   return Object.assign(rest, { data: { ...data, ...Object.fromEntries(encoded) } });
 }
 
-function bodyFor(attempt: Attempt, target: Target, manifest: AnyManifest, { retain }: EnsureOptions): Body {
+function bodyFor(attempt: Attempt, target: Target, manifest: AnyManifest, { retain, set }: ChildOptions): Body {
+  const { labels, ownerReferences } = ownerMarks(attempt, target.namespace, retain);
   const { [APPLIED_ANNOTATION]: _applied, ...annotations } = withoutReceipts(manifest.metadata.annotations);
   const metadata = {
     name: target.name,
     namespace: target.namespace,
-    labels: { ...withoutIdentity(manifest.metadata.labels), ...identityLabels(attempt, target.namespace) },
+    labels: { ...withoutIdentity(manifest.metadata.labels), ...labels, ...(set && { [SET_LABEL]: set }) },
     annotations,
     finalizers: manifest.metadata.finalizers,
-    ownerReferences: retain ? undefined : [ownerReferenceTo(attempt.input.primary)],
+    ownerReferences,
   };
   return asJson({ ...manifest, status: undefined, metadata });
 }
@@ -89,15 +94,25 @@ async function beforeAdopting(attempt: Attempt, { retain }: EnsureOptions): Prom
   await (attempt.version === 1 || retain ? attempt.confirmPrimary() : attempt.checkPrimary());
 }
 
+/** The garbage collector would not take a retained or far child that was made for a primary which has gone. */
+async function beforeCreating(attempt: Attempt, { namespace }: Target, { retain }: EnsureOptions): Promise<void> {
+  const far = !retain && isFar(attempt, namespace);
+  attempt.madeFarChild ||= far;
+  if (retain || far) await attempt.confirmPrimary();
+}
+
 export async function applyChild(
   attempt: Attempt,
   given: AnyManifest,
-  options: ApplyOptions = {},
+  options: ChildOptions = {},
 ): Promise<KubeObject> {
   const manifest = withEncodedData(manifestAsJson(given));
-  const target = targetOf(attempt, manifest, options);
+  if (attempt.controller.description.runTimeKinds) await learnKind(attempt, manifest);
+  const target = targetOf(attempt, manifest);
   const shown = attempt.children.has(targetKey(target));
   attempt.kept.add(targetKey(target));
+  const traces = !options.retain && leaveTraces(attempt, [target]);
+  if (traces) await traces;
   const deletion = attempt.deleteOf(target);
   if (deletion) await deletion;
 
@@ -129,8 +144,8 @@ export async function applyChild(
     );
     if (live && !takenOver && (provablyUnchanged(body, live, attempt.manager) || isAsCreated(live)))
       return authorCopy(live);
-    if (live && !takenOver && !isControlledBy(live, attempt.input.primary)) await beforeAdopting(attempt, options);
-    if (!live && options.retain) await attempt.confirmPrimary();
+    if (live && !takenOver && !isChild(attempt, live)) await beforeAdopting(attempt, options);
+    if (!live) await beforeCreating(attempt, target, options);
     const forced =
       live && conflicts >= GUARDED_TRIES && (await applyToBusyChild(attempt, target, body, live, options.preserve));
     if (forced) return authorCopy(forced);
@@ -166,11 +181,14 @@ export async function ensureChild(
   options: EnsureOptions = {},
 ): Promise<KubeObject> {
   const manifest = withEncodedData(manifestAsJson(given));
-  const target = targetOf(attempt, manifest, options);
+  if (attempt.controller.description.runTimeKinds) await learnKind(attempt, manifest);
+  const target = targetOf(attempt, manifest);
   const { source, namespace, name } = target;
   const body = bodyFor(attempt, target, manifest, options);
   const create: Call = { verb: "create", resource: source.resource, namespace, name, manager: attempt.manager, body };
   attempt.kept.add(targetKey(target));
+  const traces = !options.retain && leaveTraces(attempt, [target]);
+  if (traces) await traces;
   const deletion = attempt.deleteOf(target);
   if (deletion) await deletion;
 
@@ -179,19 +197,16 @@ export async function ensureChild(
   if (unread) return authorCopy(unread);
   const live = await lastRead(attempt, target);
   if (!live) {
-    if (options.retain) await attempt.confirmPrimary();
+    await beforeCreating(attempt, target, options);
     const created = await attempt.write(create);
     attempt.wrote(target, created);
     return authorCopy(created);
   }
   if (!isOurs(attempt, live, options.adopt)) throw notOurs(live, target.source.labels);
-  const needsOwner = !options.retain && !isControlledBy(live, attempt.input.primary);
+  const needsOwner = !options.retain && !isChild(attempt, live);
   if (live.metadata.deletionTimestamp || (!needsOwner && bearsIdentity(attempt, live))) return authorCopy(live);
-  if (!isControlledBy(live, attempt.input.primary)) await beforeAdopting(attempt, options);
-  const metadata = {
-    labels: identityLabels(attempt, target.namespace),
-    ownerReferences: needsOwner ? [ownerReferenceTo(attempt.input.primary)] : undefined,
-  };
+  if (!isChild(attempt, live)) await beforeAdopting(attempt, options);
+  const metadata = ownerMarks(attempt, target.namespace, !needsOwner);
   return authorCopy(await patchTarget(attempt, target, live, { metadata }));
 }
 

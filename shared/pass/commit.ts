@@ -2,18 +2,16 @@
 import { storedConditions, timestamp } from "../kube/conditions.js";
 import { ApiError, causeOf, isAbsent } from "../kube/errors.js";
 import { statusOf, type KubeObject } from "../kube/object.js";
-import { apiVersionOf, succeeded, type Call, type Reply } from "../kube/transport.js";
+import { succeeded, type Call, type Reply } from "../kube/transport.js";
 import { digest, fingerprint, UNSURE } from "../protocol/fingerprint.js";
 import { authorshipAnnotation, managerOf } from "../protocol/identity.js";
 import {
   failuresOf,
   newest,
   receiptObjectName,
-  RECEIPTS,
   receiptText,
   storedReceipts,
   type Home,
-  type ReceiptSpec,
   type Refusal,
   type StoredReceipt,
 } from "../protocol/receipt-homes.js";
@@ -24,6 +22,7 @@ import { hasUnattributedConditions } from "./authorship.js";
 import type { Closing, Outcome, PassInput } from "./decision.js";
 import { recordEvents, type EventDraft } from "./events.js";
 import type { Frame } from "./frame.js";
+import { commitAside, NO_RECEIPT_OBJECTS, receiptObjectWrite } from "./receipt-object.js";
 
 /** A step ends the attempt with one of these, or leaves the receipt to the next step with `undefined`. */
 type Ending = Outcome | "restart" | undefined;
@@ -46,8 +45,7 @@ class Commit {
   #refusal: Refusal | undefined;
   #statusError: string | undefined;
   /** Why no Receipt object took the receipt. */
-  #objectProblem =
-    'a Receipt object needs its CRD and RBAC from "rouse render", and an up-to-date forwarder and function';
+  #objectProblem = NO_RECEIPT_OBJECTS;
 
   constructor(
     private readonly frame: Frame,
@@ -274,25 +272,12 @@ class Commit {
     const namespace = hint.install;
     const refusal = this.#refusal;
     if (!namespace || !refusal || this.#receipt.v === 1) return undefined;
-    const { apiVersion, kind } = this.input.primary;
     const name = receiptObjectName(controller.name, hint.uid);
-    const spec: ReceiptSpec = {
-      controller: controller.name,
-      primary: { apiVersion, kind, namespace: hint.namespace, name: hint.name, uid: hint.uid },
-      receipt: this.#text("object"),
-      refusal,
-      authorship: hasUnattributedConditions(this.#primary) ? this.closing.authorship?.text : undefined,
-    };
-    const status = { conditions: this.#conditions() };
-    const body = { apiVersion: apiVersionOf(RECEIPTS), kind: "Receipt", metadata: { name, namespace }, spec, status };
-    const call: Call = {
-      verb: "apply",
-      resource: RECEIPTS,
-      namespace,
-      name,
-      manager: managerOf(controller.name),
-      body,
-    };
+    const authorship = hasUnattributedConditions(this.#primary) ? this.closing.authorship?.text : undefined;
+    const call = receiptObjectWrite("apply", this.frame, namespace, {
+      spec: { receipt: this.#text("object"), refusal, authorship },
+      status: { conditions: this.#conditions() },
+    });
     if (refusal.message !== this.input.receiptObject?.refusal?.message || hint.cause === "resync") {
       const message = `The receipt cannot be kept on this object, so it goes to the Receipt ${namespace}/${name}: ${refusal.message}`;
       await this.#tell({ type: "Warning", reason: "ReceiptRefused", message });
@@ -312,8 +297,10 @@ class Commit {
 
 /**
  * Writes the status and the receipt, in one call where the CRD keeps `status.receipts`. Otherwise the receipt goes into
- * an annotation, and into a Receipt object if the primary will not keep it.
+ * an annotation, and into a Receipt object if the primary will not keep it, or is foreign.
  */
 export function commit(frame: Frame, input: PassInput, closing: Closing): Promise<Outcome | "restart"> {
-  return new Commit(frame, input, closing).run();
+  return frame.controller.primary.foreign
+    ? commitAside(frame, input, closing)
+    : new Commit(frame, input, closing).run();
 }

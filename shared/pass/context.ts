@@ -8,6 +8,7 @@ import { draftCondition } from "./conditions.js";
 import { checkText, stepResultAsJson } from "./json-values.js";
 import { pruneChildren } from "./prune.js";
 import { callService, getObject, listObjects } from "./reads.js";
+import { applySet } from "./set.js";
 import { deleteObject, patchObject } from "./writes.js";
 
 const MAX_EVENTS = 20;
@@ -84,8 +85,9 @@ export function createContext(
     step: (name: string, effect: () => unknown) => track(() => step(name, effect, false)),
     readStep: (name: string, read: () => unknown) => track(() => step(name, read, true)),
   };
-  const typed: Omit<Context, keyof typeof untyped | "applySet"> = {
+  const typed: Omit<Context, keyof typeof untyped> = {
     delete: (object, options) => track(() => deleteObject(attempt, object, options)),
+    applySet: (manifests, options) => track(() => applySet(attempt, manifests, options)),
     keep: (child) => keepChild(attempt, child),
     prune: (kind, options) => track(() => pruneChildren(attempt, kind, options)),
     service: (name, request) => track(() => callService(attempt, name, request)),
@@ -114,6 +116,9 @@ export function createContext(
     async close() {
       closed = true;
       for (const result of await Promise.allSettled(running)) if (result.status === "rejected") throw result.reason;
+      const { setFailure } = attempt;
+      attempt.setFailure = undefined;
+      if (setFailure) throw setFailure;
     },
   };
 }

@@ -4,20 +4,21 @@ import { ReconcileError } from "../author/errors.js";
 import { ApiError } from "../kube/errors.js";
 import { statusOf, type KubeObject } from "../kube/object.js";
 import { fingerprint, withoutStatusReceipts } from "../protocol/fingerprint.js";
-import { isPaused, PAUSED_ANNOTATION } from "../protocol/identity.js";
-import { receiptOf } from "../protocol/receipt-homes.js";
+import { PAUSED_ANNOTATION } from "../protocol/identity.js";
+import { isPausedWith, receiptOf } from "../protocol/receipt-homes.js";
 import { RETELL_MS } from "../protocol/warning.js";
 import { withMergePatch } from "../runtime/json.js";
 import { messageOf } from "../runtime/text.js";
 import { isCustomResource } from "../schema/resource.js";
 import { Attempt } from "./attempt.js";
-import type { Decision, PassHost, PassInput } from "./decision.js";
+import type { Closing, Decision, PassHost, PassInput } from "./decision.js";
 import type { EventDraft } from "./events.js";
 import { boundedInputs } from "./inputs.js";
 import { statusAsJson } from "./json-values.js";
+import { versionAside } from "./receipt-object.js";
 import { buildReceipt } from "./receipt.js";
 import { runController } from "./reconcile.js";
-import { closingStatus, editableStatus } from "./status.js";
+import { closingStatus, editableStatus, statusAside, storedStatus } from "./status.js";
 
 function asFailure(error: unknown, { signal, log }: PassHost): ReconcileError {
   if (signal.reason instanceof ReconcileError) return signal.reason;
@@ -67,8 +68,8 @@ export async function decide(
   host: PassHost,
 ): Promise<Decision> {
   const attempt = new Attempt(controller, input, host);
-  const paused = isPaused(input.primary);
-  const edited = editableStatus(input.primary);
+  const paused = isPausedWith(input.primary, input.receiptObject);
+  const edited = editableStatus(attempt);
 
   let failure: ReconcileError | undefined;
   if (paused)
@@ -78,7 +79,7 @@ export async function decide(
       (error: unknown) => (failure = asFailure(error, host)),
     );
 
-  const { status, problem } = statusAsJson(edited, () => editableStatus(input.primary));
+  const { status, problem } = statusAsJson(edited, () => editableStatus(attempt));
   if (problem) failure ??= asFailure(problem, host);
 
   const { primary, events } = attempt;
@@ -95,13 +96,17 @@ export async function decide(
   if (failure) events.push({ type: "Warning", reason: failure.reason, message: failure.message });
   events.push(...warningEvents(attempt));
 
-  const closing = paused ? {} : closingStatus(attempt, primary, status, failure);
-  return {
+  const close = async (closing: Omit<Closing, "events" | "receipt">): Promise<Decision> => ({
     next: "close",
-    resourceVersion: primary.metadata.resourceVersion,
     ...closing,
-    selfWithStatus: selfWithStatus(attempt, primary, closing.status),
     events,
     receipt: await buildReceipt(attempt, primary, epoch, { failure, inputs: tracked.inputs, unsure }),
-  };
+  });
+  if (controller.description.primary.foreign) {
+    const resourceVersion = versionAside(attempt.receiptObject);
+    return close({ resourceVersion, status: paused ? storedStatus(attempt) : statusAside(attempt, status, failure) });
+  }
+  const closing = paused ? {} : closingStatus(attempt, primary, status, failure);
+  const { resourceVersion } = primary.metadata;
+  return close({ resourceVersion, ...closing, selfWithStatus: selfWithStatus(attempt, primary, closing.status) });
 }

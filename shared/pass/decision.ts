@@ -46,9 +46,9 @@ export interface PassHost {
 
 /** The writes that end a pass, as data, so that whoever holds the connection can make them. */
 export interface Closing {
-  /** The primary's version, as read or as this pass's own guarded writes left it. */
+  /** The primary's version, as read or as this pass's own guarded writes left it. For a foreign one, its Receipt object's. */
   resourceVersion: string;
-  /** A merge patch for `status`; left out when nothing differs. */
+  /** A merge patch for `status`; left out when nothing differs. For a foreign primary, all of its Receipt object's. */
   status?: object;
   /** The primary's fingerprint once `status` is stored. It is given if the receipt may go into the status. */
   selfWithStatus?: string;

@@ -19,7 +19,7 @@ function largestGroup(attempt: Attempt, inputs: readonly Input[]): Group | undef
   for (const acrossNamespaces of [false, true]) {
     const groups = new Map<string, Group>();
     for (const input of inputs) {
-      const source = attempt.controller.description.sources.find(({ id }) => id === input.kind);
+      const source = attempt.sources.find(({ id }) => id === input.kind);
       if (!source) continue;
       if (acrossNamespaces && (source.namespace ?? attempt.namespace ?? ALL_NAMESPACES) !== ALL_NAMESPACES) continue;
       const namespace = acrossNamespaces ? "" : input.namespace;

@@ -1,10 +1,10 @@
 // The first step of an attempt: get the primary, and fetch ahead what the controller is likely to read.
-import { ApiError, isMissingObject } from "../kube/errors.js";
+import { ApiError, isAbsent, isMissingObject } from "../kube/errors.js";
 import type { KubeObject } from "../kube/object.js";
 import { succeeded, type Call } from "../kube/transport.js";
 import type { Briefing } from "../protocol/briefing.js";
 import { receiptObjectName, receiptOf, RECEIPTS, receiptSpecOf, type ReceiptSpec } from "../protocol/receipt-homes.js";
-import { serves } from "../protocol/served.js";
+import { hasLeft, serves } from "../protocol/served.js";
 import type { Outcome, PassInput } from "./decision.js";
 import type { Frame } from "./frame.js";
 import { Prefetcher } from "./prefetch.js";
@@ -27,10 +27,14 @@ async function readPrimary({ hint, controller, transport, signal }: Frame): Prom
   return reply.body as KubeObject; // A successful get returns the object.
 }
 
-async function readReceiptObject({ hint, transport, signal }: Frame): Promise<ReceiptSpec | undefined> {
-  if (!hint.receiptObject || !hint.install) return undefined;
+async function readReceiptObject({ hint, controller, transport, signal }: Frame): Promise<ReceiptSpec | undefined> {
+  const { foreign } = controller.primary;
+  if (!hint.install || !(hint.receiptObject || foreign)) return undefined;
   const name = receiptObjectName(hint.controller, hint.uid);
-  const reply = await transport.call({ verb: "get", resource: RECEIPTS, namespace: hint.install, name }, signal);
+  const call: Call = { verb: "get", resource: RECEIPTS, namespace: hint.install, name };
+  const reply = await transport.call(call, signal);
+  // It may say that the primary is paused, and it holds the controller's status.
+  if (foreign && !succeeded(reply) && !isAbsent(reply)) throw new ApiError(call, reply);
   return receiptSpecOf(reply.body);
 }
 
@@ -45,11 +49,12 @@ export async function load(frame: Frame, { briefing, first, prefetchUntil }: Loa
     prefetcher?.fetch(briefing?.inputs ?? []),
   ]);
   if (!("metadata" in primary)) return primary;
-  if (primary.metadata.uid !== hint.uid || !serves(controller, primary)) return { result: "gone" };
+  const left = hasLeft(controller, primary);
+  if (primary.metadata.uid !== hint.uid || !(left || serves(controller, primary))) return { result: "gone" };
 
   const fromWatch = copy && true;
   // `finalize` reads everything live, so it has no use for the rest.
-  if (primary.metadata.deletionTimestamp) return { primary, fromWatch, receiptObject };
+  if (primary.metadata.deletionTimestamp || left) return { primary, fromWatch, receiptObject };
   // A hint on `sqs` may have had no room to name the inputs, or have waited in the queue behind a pass that read more.
   const last = prefetcher ? receiptOf(primary, controller.name, receiptObject) : undefined;
   if (last) await prefetcher?.fetch([...last.inputs, ...(last.peeks ?? [])]);

@@ -10,7 +10,15 @@ import {
   type OwnerReference,
 } from "../kube/object.js";
 import { hasLabels } from "../kube/selector.js";
-import { childLabels, CONTROLLER_LABEL, keeperOf, NAMESPACE_LABEL, PRIMARY_LABEL } from "../protocol/identity.js";
+import {
+  childLabels,
+  CONTROLLER_LABEL,
+  keeperOf,
+  NAMESPACE_LABEL,
+  PRIMARY_LABEL,
+  SET_LABEL,
+  UID_LABEL,
+} from "../protocol/identity.js";
 import { readPath } from "../runtime/json-path.js";
 import type { Attempt } from "./attempt.js";
 
@@ -21,8 +29,8 @@ export function identityLabels(attempt: Attempt, childNamespace: string | undefi
 }
 
 export function withoutIdentity(labels: Labels = {}): Labels {
-  const { [CONTROLLER_LABEL]: _controller, [PRIMARY_LABEL]: _primary, [NAMESPACE_LABEL]: _namespace, ...rest } = labels;
-  return rest;
+  const own = [CONTROLLER_LABEL, PRIMARY_LABEL, NAMESPACE_LABEL, UID_LABEL, SET_LABEL];
+  return Object.fromEntries(Object.entries(labels).filter(([key]) => !own.includes(key)));
 }
 
 export function bearsIdentity(attempt: Attempt, { metadata: { labels = {}, namespace } }: KubeObject): boolean {
@@ -30,8 +38,38 @@ export function bearsIdentity(attempt: Attempt, { metadata: { labels = {}, names
   return [CONTROLLER_LABEL, PRIMARY_LABEL, NAMESPACE_LABEL].every((key) => labels[key] === identity[key]);
 }
 
-export function ownerReferenceTo({ apiVersion, kind, metadata: { name, uid } }: KubeObject): OwnerReference {
+function ownerReferenceTo({ apiVersion, kind, metadata: { name, uid } }: KubeObject): OwnerReference {
   return { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true };
+}
+
+/** Whether an object in this namespace is *far*: Kubernetes lets it have no owner reference to the primary. */
+export const isFar = (attempt: Attempt, namespace: string | undefined): boolean =>
+  attempt.namespace !== undefined && attempt.namespace !== namespace;
+
+/** The uid of the primary of this name for which a far child was made. A retained object has none. */
+export function farOwnerOf(attempt: Attempt, object: KubeObject): string | undefined {
+  const { namespace, labels, ownerReferences = [] } = object.metadata;
+  const marked = isFar(attempt, namespace) && ownerReferences.length === 0 && bearsIdentity(attempt, object);
+  return marked ? labels?.[UID_LABEL] : undefined;
+}
+
+/** Whether the object goes when this very primary does. */
+export function isChild(attempt: Attempt, object: KubeObject): boolean {
+  const { primary } = attempt.input;
+  return isControlledBy(object, primary) || farOwnerOf(attempt, object) === primary.metadata.uid;
+}
+
+/** What marks an object in this namespace as the primary's. */
+export function ownerMarks(
+  attempt: Attempt,
+  namespace: string | undefined,
+  retain = false,
+): { labels: Labels; ownerReferences?: OwnerReference[] } {
+  const { primary } = attempt.input;
+  const labels = identityLabels(attempt, namespace);
+  if (retain) return { labels };
+  if (isFar(attempt, namespace)) return { labels: { ...labels, [UID_LABEL]: primary.metadata.uid } };
+  return { labels, ownerReferences: [ownerReferenceTo(primary)] };
 }
 
 export function isOurs(attempt: Attempt, object: KubeObject, adopt?: (live: KubeObject) => boolean): boolean {

@@ -6,6 +6,7 @@ import { resourceName, succeeded, type Call, type Reply, type Resource, type Sel
 import { childList, type KnownChildren } from "../protocol/briefing.js";
 import { refusalOf, selectionOf } from "../protocol/permission.js";
 import type { InputName } from "../protocol/receipt.js";
+import { sourceById } from "../protocol/run-time-sources.js";
 import { readPath } from "../runtime/json-path.js";
 import { toJson } from "../runtime/json.js";
 import type { Prefetched } from "./decision.js";
@@ -71,7 +72,7 @@ export class Prefetcher {
 
   #callFor(input: InputName): Read | undefined {
     const { controller, hint } = this.frame;
-    const source = controller.sources.find(({ id }) => id === input.kind);
+    const source = sourceById(controller, input.kind);
     if (!source) return undefined;
     const namespace = input.namespace || undefined;
     let call: Read;

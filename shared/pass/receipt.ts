@@ -1,8 +1,9 @@
 import type { ReconcileError } from "../author/errors.js";
 import type { KubeObject } from "../kube/object.js";
 import { fingerprint, UNSURE } from "../protocol/fingerprint.js";
-import { failuresOf } from "../protocol/receipt-homes.js";
+import { failuresOf, receiptOf } from "../protocol/receipt-homes.js";
 import { inputBytes, jitterOf, MAX_INPUT_BYTES, retryDelay, type Input, type Receipt } from "../protocol/receipt.js";
+import { hasLeft } from "../protocol/served.js";
 import type { Attempt } from "./attempt.js";
 
 function nextWake(
@@ -19,6 +20,16 @@ function nextWake(
   return { wakeAt, wake: wakeAt === attempt.wakeAt ? "timer" : wakeAt === retry ? "retry" : "resync" };
 }
 
+/** A kind with no generation, such as a Secret, starts the count again with any change. */
+function earlierFailures({ controller, input }: Attempt): number {
+  const { primary, receiptObject } = input;
+  const source = controller.description.primary;
+  if (source.foreign && primary.metadata.generation === undefined) {
+    if (receiptOf(primary, controller.name, receiptObject)?.self !== fingerprint(source, primary)) return 0;
+  }
+  return failuresOf(primary, controller.name, receiptObject);
+}
+
 /** The one place where a receipt is made. `primary` is as the attempt's own writes left it. One that is `unsure` disagrees. */
 export async function buildReceipt(
   attempt: Attempt,
@@ -29,14 +40,16 @@ export async function buildReceipt(
   const { controller, input, version } = attempt;
   const peeked = attempt.peeks.map((name) => ({ ...name, fingerprint: UNSURE }));
   const peeksFit = inputBytes([...inputs, ...peeked]) <= MAX_INPUT_BYTES[version];
-  const failures = failure ? failuresOf(input.primary, controller.name, input.receiptObject) + 1 : 0;
+  const failures = failure ? earlierFailures(attempt) + 1 : 0;
+  // A pass that has itself taken the primary out of the filter is not yet its last.
+  const leaves = hasLeft(controller.description, primary) && !hasLeft(controller.description, input.primary);
   return {
     v: version,
     hint: input.hint.id,
     uid: input.primary.metadata.uid,
     generation: input.primary.metadata.generation ?? 0,
     epoch: await epoch,
-    self: unsure ? UNSURE : fingerprint(controller.description.primary, primary, version),
+    self: unsure || leaves ? UNSURE : fingerprint(controller.description.primary, primary, version),
     inputs,
     at: input.now,
     ...nextWake(attempt, failure, failures),
@@ -46,5 +59,6 @@ export async function buildReceipt(
     warning: attempt.warning,
     // The order of the writes can depend on which reply came first.
     overwrote: version === 2 ? attempt.overwrote.toSorted()[0] : undefined,
+    last: attempt.wasLast && !failure ? true : undefined,
   };
 }

@@ -1,9 +1,12 @@
 import { causeOf, isMissingObject } from "../kube/errors.js";
 import { isKubeObject, type KubeObject } from "../kube/object.js";
+import { childrenFinalizer } from "../protocol/identity.js";
+import { hasLeft } from "../protocol/served.js";
 import { accept, unvalidated } from "./accept.js";
 import type { Attempt } from "./attempt.js";
 import { authorCopy } from "./author-copy.js";
 import { draftCondition } from "./conditions.js";
+import { sweep } from "./prune.js";
 import { withContext, type Status } from "./with-context.js";
 import { patchPrimary } from "./writes.js";
 
@@ -13,22 +16,36 @@ function runFinalize(attempt: Attempt, primary: KubeObject, status: Status): Pro
   return withContext(attempt, status, [], (ctx) => options.finalize?.(unvalidated(attempt, primary), ctx));
 }
 
+/** For a primary that is being deleted, and for the last pass over a foreign one that has left the filter. */
 async function finalize(attempt: Attempt, status: Status): Promise<void> {
-  const { finalizer } = attempt.controller.description;
-  attempt.conditions.set("Ready", draftCondition("Ready", false, "Deleting", "The resource is being deleted"));
-  await runFinalize(attempt, attempt.input.primary, status);
+  const { description } = attempt.controller;
+  const { primary } = attempt.input;
+  const { deletionTimestamp } = primary.metadata;
+  attempt.conditions.set(
+    "Ready",
+    deletionTimestamp
+      ? draftCondition("Ready", false, "Deleting", "The resource is being deleted")
+      : draftCondition("Ready", false, "LeftFilter", "The controller no longer serves this object"),
+  );
+  await runFinalize(attempt, primary, status);
+  if (attempt.waitingFor !== undefined) return;
+
+  const forChildren = childrenFinalizer(description.name);
+  if (!deletionTimestamp) await sweep(attempt, "all");
+  else if (attempt.madeFarChild || primary.metadata.finalizers?.includes(forChildren)) await sweep(attempt, "far");
   const finalizers = attempt.primary?.metadata.finalizers ?? [];
-  if (attempt.waitingFor !== undefined || !finalizer || !finalizers.includes(finalizer)) return;
+  const others = finalizers.filter((each) => each !== description.finalizer && each !== forChildren);
   // If this meets a 404 the pass starts again, and finds the primary gone.
-  await patchPrimary(attempt, { metadata: { finalizers: finalizers.filter((each) => each !== finalizer) } });
+  if (others.length < finalizers.length) await patchPrimary(attempt, { metadata: { finalizers: others } });
+  attempt.wasLast = hasLeft(description, primary);
 }
 
 /**
- * While a pass makes something outside the cluster, its primary can be force-deleted, or finalized by a pass that
+ * While a pass makes a far child or something outside the cluster, its primary can be force-deleted, or finalized by a pass that
  * overlaps it. No hint would follow.
  */
 async function finalizeIfGone(attempt: Attempt, status: Status): Promise<void> {
-  const { description } = attempt.controller;
+  const { description, options } = attempt.controller;
   const reply = await attempt.transport.call({
     verb: "get",
     resource: description.primary.resource,
@@ -40,7 +57,11 @@ async function finalizeIfGone(attempt: Attempt, status: Status): Promise<void> {
     attempt.host.log.warn("cannot tell whether the primary outlived an outside effect", { error: causeOf(reply) });
   if (gone) attempt.primary = undefined;
   if (!gone && !now?.deletionTimestamp) return;
-  await runFinalize(attempt, attempt.input.primary, status);
+  attempt.beginFinalizing();
+  if (attempt.hadOutsideEffect && options.finalize) await runFinalize(attempt, attempt.input.primary, status);
+  // While the finalizer for far children is there, a pass is still to come that deletes them.
+  if (attempt.madeFarChild && (gone || !now?.finalizers?.includes(childrenFinalizer(description.name))))
+    await sweep(attempt, "far");
 }
 
 async function reconcile(attempt: Attempt, status: Status): Promise<void> {
@@ -56,11 +77,13 @@ async function reconcile(attempt: Attempt, status: Status): Promise<void> {
   try {
     await withContext(attempt, status, unknownFields, (ctx) => options.reconcile(primary, ctx));
   } finally {
-    if (attempt.hadOutsideEffect && options.finalize) await finalizeIfGone(attempt, status);
+    if ((attempt.hadOutsideEffect && options.finalize) || attempt.madeFarChild) await finalizeIfGone(attempt, status);
   }
 }
 
 /** The controller's share of a pass. It changes `status` in place, so that what it learnt survives a failure. */
 export function runController(attempt: Attempt, status: Status): Promise<void> {
-  return attempt.input.primary.metadata.deletionTimestamp ? finalize(attempt, status) : reconcile(attempt, status);
+  const { primary } = attempt.input;
+  const ends = primary.metadata.deletionTimestamp || hasLeft(attempt.controller.description, primary);
+  return ends ? finalize(attempt, status) : reconcile(attempt, status);
 }

@@ -49,8 +49,11 @@ export function resolveAll(
     });
   }
   const declared = attempt.sourcesOf(kind).filter((source) => permits(source, use));
-  if (declared.length === 0)
-    throw misuse(`cannot ${use} ${kind.kind}: add it to the controller's "${DECLARED_IN[use]}"`);
+  if (declared.length === 0) {
+    const [, group = ""] = String(kind.apiVersion).split("/").reverse();
+    const or = use === "apply" && attempt.controller.description.runTimeKinds ? `, or add kindsIn("${group}")` : "";
+    throw misuse(`cannot ${use} ${kind.kind}: add it to the controller's "${DECLARED_IN[use]}"${or}`);
+  }
 
   const namespaceFor = (source: Source): string | undefined => {
     if (!source.namespaced) return undefined;

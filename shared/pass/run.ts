@@ -5,6 +5,7 @@ import type { Transport } from "../kube/transport.js";
 import type { Briefing } from "../protocol/briefing.js";
 import type { ControllerDescription, FunctionDescription } from "../protocol/description.js";
 import { hintFields, type Hint } from "../protocol/hint.js";
+import { hasLastPass } from "../protocol/served.js";
 import { deadline, systemClock, type Clock } from "../runtime/clock.js";
 import { withFields, type Log, type LogFields } from "../runtime/log.js";
 import { messageOf } from "../runtime/text.js";
@@ -13,6 +14,7 @@ import type { Decision, Outcome, PassHost, PassInput } from "./decision.js";
 import { recordEvents } from "./events.js";
 import type { Frame } from "./frame.js";
 import { load } from "./load.js";
+import { reportGone } from "./receipt-object.js";
 
 export const DEFAULT_PASS_TIMEOUT_MS = 30_000;
 export const OUT_OF_TIME = { reason: "DeadlineExceeded", message: "the pass ran out of time" };
@@ -80,14 +82,7 @@ export async function runPass(fn: Decider, hint: Hint, options: RunOptions): Pro
   const host: PassHost = { transport, settings, step, log, signal: working.signal };
   const allowance: Allowance = { whole: whole.signal, msLeft: () => Math.round(workEnds - performance.now()) };
 
-  async function attempts(): Promise<Outcome> {
-    const frame: Frame = {
-      hint,
-      controller: controllerFor(fn.description, hint),
-      transport,
-      log,
-      signal: whole.signal,
-    };
+  async function attempts(frame: Frame): Promise<Outcome> {
     for (let attempt = 1; ; attempt++) {
       const briefing = fn.unbriefed ? undefined : options.briefing;
       const prefetchUntil = options.prefetch ? working.signal : undefined;
@@ -112,7 +107,15 @@ export async function runPass(fn: Decider, hint: Hint, options: RunOptions): Pro
     }
   }
 
-  const outcome = await attempts().catch((error: unknown): Outcome => ({
+  async function pass(): Promise<Outcome> {
+    const controller = controllerFor(fn.description, hint);
+    const frame: Frame = { hint, controller, transport, log, signal: whole.signal };
+    const outcome = await attempts(frame);
+    if (outcome.result !== "gone" || !hasLastPass(controller)) return outcome;
+    return reportGone(frame, fn.description.epoch, Math.round(clock.now()));
+  }
+
+  const outcome = await pass().catch((error: unknown): Outcome => ({
     result: "unanswered",
     cause: messageOf(error),
   }));

@@ -7,16 +7,18 @@ import { managerOf } from "../protocol/identity.js";
 import { asJson, mergePatch } from "../runtime/json.js";
 import type { Attempt } from "./attempt.js";
 import { Authorship } from "./authorship.js";
-import { departedVoters, draftCondition, settleConditions } from "./conditions.js";
+import { departedVoters, draftCondition, settleConditions, type Settled, type Settling } from "./conditions.js";
 import type { Closing } from "./decision.js";
 
+/** The status as the attempt found it: the primary's or, if that is foreign, its Receipt object's. */
+export function storedStatus({ controller, input }: Attempt): Record<string, unknown> {
+  if (controller.description.primary.foreign) return input.receiptObject?.live?.status ?? {};
+  return statusOf(withoutStatusReceipts(input.primary));
+}
+
 /** The part of the stored status that is the controller's to change, as a copy. */
-export function editableStatus(primary: KubeObject): Record<string, unknown> {
-  const {
-    conditions: _conditions,
-    observedGeneration: _generation,
-    ...rest
-  } = statusOf(withoutStatusReceipts(primary));
+export function editableStatus(attempt: Attempt): Record<string, unknown> {
+  const { conditions: _conditions, observedGeneration: _generation, ...rest } = storedStatus(attempt);
   return structuredClone(rest);
 }
 
@@ -48,6 +50,39 @@ function changesTo(
 /** A controller that has been alone votes as soon as it sees another's vote, so this is only for one that is gone. */
 const PEER_WAIT_MS = 5000;
 
+function settle(
+  attempt: Attempt,
+  stored: readonly Condition[],
+  authorship: Settling["authorship"],
+  failure: ReconcileError | undefined,
+): Settled {
+  const { options, description } = attempt.controller;
+  const { waitingFor, input, warning } = attempt;
+  attempt.conditions.set("Reconciled", draftCondition("Reconciled", !failure, failure?.reason, failure?.message));
+  return settleConditions(stored, attempt.conditions, {
+    ending: failure ? "failed" : waitingFor === undefined ? "completed" : "waiting",
+    marks: options.conditions,
+    serves: formatSelector({ matchLabels: description.primary.labels }),
+    warning,
+    waitingFor,
+    generation: input.primary.metadata.generation,
+    now: input.now,
+    authorship,
+  });
+}
+
+/** The whole status of a foreign primary's Receipt object, which has no other writer. */
+export function statusAside(attempt: Attempt, edited: object, failure: ReconcileError | undefined): object {
+  const alone = {
+    controller: attempt.controller.name,
+    hasPeer: false,
+    speaksFor: () => true,
+    ownsCondition: () => true,
+  };
+  const { conditions } = settle(attempt, storedConditions(storedStatus(attempt)), alone, failure);
+  return asJson({ ...edited, conditions, observedGeneration: attempt.input.primary.metadata.generation });
+}
+
 /** Works out what the attempt leaves in the primary's status, given the fields as the controller edited them. */
 export function closingStatus(
   attempt: Attempt,
@@ -55,26 +90,15 @@ export function closingStatus(
   edited: object,
   failure: ReconcileError | undefined,
 ): Pick<Closing, "status" | "authorship" | "summary"> {
-  const { name, options, description } = attempt.controller;
+  const { name, options } = attempt.controller;
   const { now, primary: asRead, receiptObject } = attempt.input;
   const { generation } = asRead.metadata;
-  const { waitingFor } = attempt;
   const stored = storedConditions(statusOf(primary));
   // A controller serves a primary again while it is being deleted, whatever its labels.
   const departed = primary.metadata.deletionTimestamp ? [] : departedVoters(stored, primary.metadata.labels);
   const replaced = [...(options.replaces ?? []), ...departed.map(managerOf)];
   const authorship = new Authorship(primary, name, replaced, receiptObject?.authorship);
-  attempt.conditions.set("Reconciled", draftCondition("Reconciled", !failure, failure?.reason, failure?.message));
-  const { conditions, own, others, deferred } = settleConditions(stored, attempt.conditions, {
-    ending: failure ? "failed" : waitingFor === undefined ? "completed" : "waiting",
-    marks: options.conditions,
-    serves: formatSelector({ matchLabels: description.primary.labels }),
-    warning: attempt.warning,
-    waitingFor,
-    generation,
-    now,
-    authorship,
-  });
+  const { conditions, own, others, deferred } = settle(attempt, stored, authorship, failure);
   if (deferred) attempt.wakeAt = Math.min(attempt.wakeAt, now + PEER_WAIT_MS);
 
   const changes = changesTo(primary, edited, conditions, generation);

@@ -4,7 +4,13 @@ import * as z from "zod/mini";
 import { apiVersionOf, type Call, type Resource } from "../kube/transport.js";
 import { readPath } from "../runtime/json-path.js";
 import { canonicalJson } from "../runtime/json.js";
-import { functionSchema, type ControllerDescription, type FunctionDescription, type Source } from "./description.js";
+import {
+  declaredSources,
+  functionSchema,
+  type ControllerDescription,
+  type FunctionDescription,
+  type Source,
+} from "./description.js";
 import type { Hint } from "./hint.js";
 
 export const CHECK_INS: Resource = { group: "rouse.dev", version: "v1", plural: "checkins" };
@@ -44,13 +50,13 @@ export function epochMatches(stamped: string, expected: string): boolean {
   return stamped === expected || (!expected.includes(".") && stamped.startsWith(`${expected}.`));
 }
 
-const scopeOf = ({ resource, namespace, name, labels, fields }: Source): string =>
-  canonicalJson([resource, namespace, name, labels, fields]);
+const scopeOf = ({ resource, namespace, name, labels, fields, annotations }: Source): string =>
+  canonicalJson([resource, namespace, name, labels, fields, annotations]);
 
 function* shortfallsOf(installed: ControllerDescription, needed: ControllerDescription): Iterable<string> {
   if (scopeOf(installed.primary) !== scopeOf(needed.primary)) yield `to serve other ${needed.primary.id} objects`;
-  for (const source of needed.sources) {
-    const had = installed.sources.find(({ id }) => id === source.id);
+  for (const source of declaredSources(needed)) {
+    const had = declaredSources(installed).find(({ id }) => id === source.id);
     const verbs = source.verbs.filter((verb) => !had?.verbs.includes(verb));
     if (verbs.length > 0) yield `to ${verbs.join(", ")} ${source.id}`;
     else if (had && scopeOf(had) !== scopeOf(source)) yield `another scope or other fields of ${source.id}`;

@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
-import { ANY } from "../kube/run-time-kinds.js";
+import type { LiveMetadata } from "../kube/object.js";
+import { hasLabels, labelOf } from "../kube/selector.js";
 import { invalidPaths } from "../runtime/schema-errors.js";
 import { admissionSchema, conversionsSchema } from "./hooks.js";
 
@@ -40,6 +41,8 @@ const controllerSchema = z.object({
   name,
   primary: sourceSchema,
   sources: z.array(sourceSchema),
+  /** Whole groups of kinds that it owns. In each, `*` stands for the kind, the version, the plural and perhaps the group. */
+  runTimeKinds: z.optional(z.array(sourceSchema)),
   /** RBAC beyond what the sources need. */
   rules: z.array(ruleSchema),
   /** The finalizer that it may add to a primary. */
@@ -65,9 +68,27 @@ export type ControllerDescription = z.infer<typeof controllerSchema>;
 /** All that a forwarder knows of a function. */
 export type FunctionDescription = z.infer<typeof functionSchema>;
 
+/** All that a controller declares besides its primary. */
+export const declaredSources = ({ sources, runTimeKinds = [] }: ControllerDescription): Source[] => [
+  ...sources,
+  ...runTimeKinds,
+];
+
+/** Whether an object of a source's kind has the labels and annotations that the source is narrowed to. */
+export function selects(
+  { labels, annotations = {} }: Pick<Source, "labels" | "annotations">,
+  metadata: Pick<LiveMetadata, "labels" | "annotations">,
+): boolean {
+  const has = ([key, wanted]: [string, string | null]): boolean => {
+    const value = labelOf(metadata.annotations, key);
+    return wanted === null ? value !== undefined : value === wanted;
+  };
+  return hasLabels(metadata.labels, labels) && Object.entries(annotations).every(has);
+}
+
 export function descriptionVersion(controllers: readonly ControllerDescription[]): FunctionDescription["v"] {
-  const isNew = ({ primary, sources }: ControllerDescription): boolean =>
-    Boolean(primary.foreign || primary.annotations) || sources.some(({ kind }) => kind === ANY);
+  const isNew = ({ primary, runTimeKinds }: ControllerDescription): boolean =>
+    Boolean(primary.foreign || primary.annotations || runTimeKinds);
   return controllers.some(isNew) ? 2 : 1;
 }
 

@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
 import type { KubeObject } from "../kube/object.js";
-import { parsePath, readPath } from "../runtime/json-path.js";
+import { parsePath, readPath, withPath } from "../runtime/json-path.js";
 import { canonicalJson, isRecord } from "../runtime/json.js";
-import type { Source } from "./description.js";
+import { selects, type Source } from "./description.js";
 
 export const RECEIPT_PREFIX = "receipt.rouse.dev/";
 
@@ -41,13 +41,33 @@ function contentOf({ apiVersion: _version, kind: _kind, metadata, ...content }: 
   };
 }
 
+/** What a source's fingerprints depend on. */
+export type Fingerprinted = Pick<Source, "builtin" | "fields" | "foreign" | "labels" | "annotations"> & {
+  kind?: string;
+};
+
+const LEFT_TEXT = "left";
+/** The fingerprint of every foreign primary that has left its controller's filter. */
+export const LEFT = digest(LEFT_TEXT);
+
+/** A Secret's data must not reach the forwarder, so it is known by its version even as a primary. */
+const isSecret = ({ builtin, kind }: Fingerprinted): boolean => builtin && kind === "Secret";
+
+/** Its status is another's to write, and is left out unless `fields` names it. So is the generation, which can follow it. */
+function foreignText({ fields }: Fingerprinted, object: KubeObject): string {
+  const { uid, deletionTimestamp, finalizers, annotations = {} } = object.metadata;
+  const content = contentOf(object, 2);
+  if (!fields) return canonicalJson(withPath({ ...content, status: undefined }, ["metadata", "generation"], undefined));
+  const requests = Object.entries(annotations).filter(([key]) => key.startsWith("rouse.dev/"));
+  const values = fields.map((path) => readPath(content, parsePath(path)));
+  return canonicalJson([uid, deletionTimestamp !== undefined, finalizers, Object.fromEntries(requests), values]);
+}
+
 /** All of an object that its fingerprint covers. */
-export function fingerprintedText(
-  source: Pick<Source, "builtin" | "fields">,
-  object: KubeObject,
-  version: Version = 2,
-): string {
+export function fingerprintedText(source: Fingerprinted, object: KubeObject, version: Version = 2): string {
   const { uid, resourceVersion, deletionTimestamp } = object.metadata;
+  if (source.foreign && !selects(source, object.metadata)) return LEFT_TEXT;
+  if (source.foreign && !isSecret(source)) return foreignText(source, object);
   if (source.fields) {
     const content = contentOf(object, version);
     const values = source.fields.map((path) => readPath(content, parsePath(path)));
@@ -60,12 +80,14 @@ export function fingerprintedText(
  * The one definition of "changed", for forwarder and function alike. The versions differ only for an object with
  * receipts in its status, which version 1 does not know to leave out.
  */
-export function fingerprint(source: Pick<Source, "builtin" | "fields">, object: KubeObject, version?: Version): string {
+export function fingerprint(source: Fingerprinted, object: KubeObject, version?: Version): string {
   return digest(fingerprintedText(source, object, version));
 }
 
-export function needsOnlyMetadata({ builtin, fields }: Pick<Source, "builtin" | "fields">): boolean {
-  return fields ? fields.every((path) => parsePath(path)[0] === "metadata") : builtin;
+export function needsOnlyMetadata(source: Fingerprinted): boolean {
+  const { builtin, fields, foreign } = source;
+  if (fields) return fields.every((path) => parsePath(path)[0] === "metadata");
+  return foreign ? isSecret(source) : builtin;
 }
 
 /** A list's digest, from its members' fingerprints in any order. */

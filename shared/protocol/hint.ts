@@ -19,7 +19,8 @@ const hintSchema = z.object({
   cluster: text(CLUSTER_NAME),
   controller: text(/^[-a-z0-9]{1,63}$/),
   namespace: z.optional(text(/^[-a-z0-9]{1,63}$/)),
-  name: text(/^[a-z0-9][-a-z0-9.]{0,252}$/),
+  /** Some kinds have names such as `system:node`. No name can change the path of a URL. */
+  name: text(/^(?!\.\.?$)[^/%\p{Cc}]{1,512}$/u),
   uid: text(/^[-\w]{1,64}$/),
   /** A `Cause`; any word is read, so that a later forwarder may add one. */
   cause: text(/^[-a-z]{1,32}$/),

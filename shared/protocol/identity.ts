@@ -1,11 +1,11 @@
 // The names by which Rouse marks its work on objects.
-import type { KubeObject, Labels } from "../kube/object.js";
+import type { Labels, LiveMetadata } from "../kube/object.js";
 import { isLabelValue } from "../kube/selector.js";
 import { digest, RECEIPT_PREFIX } from "./fingerprint.js";
 
 /** On a primary, it stops passes from running the controller. */
 export const PAUSED_ANNOTATION = "rouse.dev/paused";
-export const isPaused = ({ metadata }: KubeObject): boolean =>
+export const isPaused = ({ metadata }: { metadata: Pick<LiveMetadata, "annotations"> }): boolean =>
   (metadata.annotations?.[PAUSED_ANNOTATION] ?? "false") !== "false";
 /** On a primary, `rouse poke` sets it to the time, which causes a pass. */
 export const POKED_ANNOTATION = "rouse.dev/poked";
@@ -16,6 +16,13 @@ export const CONTROLLER_LABEL = "rouse.dev/controller";
 export const PRIMARY_LABEL = "rouse.dev/primary";
 /** On a child outside its primary's namespace. */
 export const NAMESPACE_LABEL = "rouse.dev/primary-namespace";
+/** On a child that can have no owner reference, it holds its primary's uid. A retained child has none. */
+export const UID_LABEL = "rouse.dev/primary-uid";
+/** On a member of a set of children, it holds the set's name. */
+export const SET_LABEL = "rouse.dev/set";
+
+/** On a primary that has children outside its namespace, which the garbage collector would not delete. */
+export const childrenFinalizer = (controller: string): string => `children.rouse.dev/${controller}`;
 
 /** The field manager under which a controller writes. */
 export const managerOf = (controller: string): string => `rouse-${controller}`;
@@ -40,6 +47,9 @@ export function childLabels(controller: string, primaryName: string): Labels {
  * receipts' prefix, so that no fingerprint includes it.
  */
 export const authorshipAnnotation = (controller: string): string => `${RECEIPT_PREFIX}${controller}.conditions`;
+
+/** On a primary, or on the Receipt object of a foreign one, this names the run-time kinds of which it may have children. */
+export const kindsAnnotation = (controller: string): string => `${RECEIPT_PREFIX}${controller}.kinds`;
 
 /** The field manager that holds some of a busy child's fields for a while. No controller's name has a dot in it. */
 export const keeperOf = (manager: string): string => `${manager}.keeper`;

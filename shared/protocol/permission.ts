@@ -3,7 +3,10 @@ import { isKubeObject } from "../kube/object.js";
 import { ANY } from "../kube/run-time-kinds.js";
 import { formatFieldSelector, formatSelector } from "../kube/selector.js";
 import type { Call, Resource, Selection } from "../kube/transport.js";
-import { ALL_NAMESPACES, type ControllerDescription, type Source } from "./description.js";
+import { isRecord } from "../runtime/json.js";
+import { ALL_NAMESPACES, declaredSources, type ControllerDescription, type Source } from "./description.js";
+import type { Hint } from "./hint.js";
+import { receiptObjectName, RECEIPTS, receiptSpecOf } from "./receipt-homes.js";
 
 export interface Place {
   namespace?: string;
@@ -50,13 +53,11 @@ const SERVICES: Resource = { group: "", version: "v1", plural: "services" };
 export function sourcesAllowing(controller: ControllerDescription, home: string | undefined, call: Call): Source[] {
   if ("subresource" in call && call.subresource) return [];
   if (call.verb === "discover")
-    return controller.sources.filter(
-      ({ kind, resource }) => kind === ANY && [ANY, call.group].includes(resource.group),
-    );
+    return controller.runTimeKinds?.filter(({ resource }) => [ANY, call.group].includes(resource.group)) ?? [];
   // A create is addressed by its body, not its URL.
   if (call.verb === "create" && !(isKubeObject(call.body) && call.body.metadata.name === call.name)) return [];
   const resource = call.verb === "service" ? SERVICES : call.resource;
-  return controller.sources.filter(
+  return declaredSources(controller).filter(
     (source) =>
       spansResource(source, resource) &&
       source.verbs.includes(call.verb) &&
@@ -76,6 +77,17 @@ export function refusalOf(controller: ControllerDescription, primary: Place, cal
     !call.subresource;
   if (onPrimary || sourcesAllowing(controller, primary.namespace, call).length > 0) return undefined;
   return `the controller ${controller.name} has not declared that it may ${describeCall(call)}`;
+}
+
+/** Whether a call only notes run-time kinds in the Receipt object of a hint's foreign primary, as a pass may. */
+export function recordsKinds(controller: ControllerDescription, hint: Hint, call: Call): boolean {
+  if (!controller.primary.foreign || !controller.runTimeKinds || !hint.install) return false;
+  if ((call.verb !== "create" && call.verb !== "patch") || call.subresource || !isRecord(call.body)) return false;
+  const name = receiptObjectName(controller.name, hint.uid);
+  if (!sameResource(call.resource, RECEIPTS) || call.namespace !== hint.install || call.name !== name) return false;
+  if (call.verb === "patch") return Object.keys(call.body).join() === "metadata";
+  const primary = receiptSpecOf(call.body)?.primary;
+  return primary?.uid === hint.uid && primary.namespace === hint.namespace && primary.name === hint.name;
 }
 
 /** Where a source must be watched and granted when only primaries in `served` are served. `undefined` is everywhere. */

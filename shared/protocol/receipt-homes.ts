@@ -3,7 +3,8 @@ import * as z from "zod/mini";
 import { statusOf, type KubeObject } from "../kube/object.js";
 import type { Resource } from "../kube/transport.js";
 import { readPath } from "../runtime/json-path.js";
-import { digest } from "./fingerprint.js";
+import { digest, UNSURE } from "./fingerprint.js";
+import { isPaused, PAUSED_ANNOTATION, POKED_ANNOTATION } from "./identity.js";
 import { parseReceipt, receiptAnnotation, type Receipt } from "./receipt.js";
 
 export type Home = "annotation" | "status" | "object";
@@ -29,6 +30,15 @@ export const receiptSpecSchema = z.object({
   refusal: z.optional(refusalSchema),
   /** Who set which condition, where the primary would otherwise hold that record. */
   authorship: z.optional(z.string()),
+  /** The `askedIn` of this object, as the pass saw it. */
+  asked: z.optional(z.string()),
+  /** Not stored: the rest of a foreign primary's Receipt object, which holds what Rouse may not write to the primary. */
+  live: z.optional(
+    z.object({
+      metadata: z.object({ resourceVersion: z.string(), annotations: z.optional(z.record(z.string(), z.string())) }),
+      status: z.optional(z.record(z.string(), z.unknown())),
+    }),
+  ),
 });
 
 /** Why a receipt could not be kept on its primary. */
@@ -42,8 +52,19 @@ export const receiptObjectName = (controller: string, uid: string): string => `$
 export function receiptSpecOf(object: unknown): ReceiptSpec | undefined {
   const spec = receiptSpecSchema.safeParse(readPath(object, ["spec"])).data;
   const name = readPath(object, ["metadata", "name"]);
-  return spec && name === receiptObjectName(spec.controller, spec.primary.uid) ? spec : undefined;
+  if (!spec || name !== receiptObjectName(spec.controller, spec.primary.uid)) return undefined;
+  return { ...spec, live: spec.refusal ? undefined : receiptSpecSchema.shape.live.safeParse(object).data };
 }
+
+/** Stands for what `rouse poke` and `rouse pause` have asked of a foreign primary, by annotating its Receipt object. */
+export function askedIn({ live }: ReceiptSpec): string | undefined {
+  const asked = [POKED_ANNOTATION, PAUSED_ANNOTATION].map((key) => live?.metadata.annotations?.[key]);
+  return asked.some(Boolean) ? digest(asked.join()) : undefined;
+}
+
+/** Whether a primary is paused, by an annotation on itself or, if it is foreign, on its Receipt object. */
+export const isPausedWith = (primary: KubeObject, object?: ReceiptSpec): boolean =>
+  isPaused(primary) || (object?.live !== undefined && isPaused(object.live));
 
 /** The text in one of the two homes on the primary. */
 export function receiptText(
@@ -67,13 +88,19 @@ export function storedReceipt(home: Home, text: string | undefined, uid: string)
   return receipt && { ...receipt, home, id: digest(text ?? "") };
 }
 
+/** It is marked to disagree if something has been asked since its pass. */
+export function receiptInObject(object: ReceiptSpec, uid = object.primary.uid): StoredReceipt | undefined {
+  const receipt = storedReceipt("object", object.receipt, uid);
+  return receipt && askedIn(object) !== object.asked ? { ...receipt, self: UNSURE } : receipt;
+}
+
 /** Every readable receipt of one controller for this primary, in the order that `newest` expects. */
 export function storedReceipts(primary: KubeObject, controller: string, object?: ReceiptSpec): StoredReceipt[] {
   const { uid } = primary.metadata;
   return [
     storedReceipt("annotation", receiptText(primary, controller, "annotation"), uid),
     storedReceipt("status", receiptText(primary, controller, "status"), uid),
-    storedReceipt("object", object?.receipt, uid),
+    object && receiptInObject(object, uid),
   ].filter((receipt) => receipt !== undefined);
 }
 

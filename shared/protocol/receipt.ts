@@ -45,6 +45,8 @@ export interface Receipt {
   warning?: Warning;
   /** A field that the pass put back after another writer had changed it, with its object and that writer. */
   overwrote?: string;
+  /** The primary is foreign, and has gone or had its last pass. The forwarder may delete the Receipt object. */
+  last?: true;
 }
 
 const short = z.string().check(z.maxLength(64));
@@ -97,6 +99,7 @@ const storedSchema = z.object({
   peeks: z.optional(z.array(storedNameSchema)),
   warning: z.optional(warningSchema),
   overwrote: z.optional(z.string().check(z.maxLength(MAX_OVERWROTE_LENGTH))),
+  last: z.optional(z.literal(true)),
 });
 
 type Stored = z.infer<typeof storedSchema>;

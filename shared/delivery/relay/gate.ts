@@ -10,9 +10,10 @@ import {
   type Transport,
 } from "../../kube/transport.js";
 import type { PassInput } from "../../pass/decision.js";
-import type { ControllerDescription, Source } from "../../protocol/description.js";
+import { declaredSources, type ControllerDescription, type Source } from "../../protocol/description.js";
+import type { Hint } from "../../protocol/hint.js";
 import { managerOf } from "../../protocol/identity.js";
-import { refusalOf, sourcesAllowing, spansResource, type Place } from "../../protocol/permission.js";
+import { recordsKinds, refusalOf, sourcesAllowing, spansResource, type Place } from "../../protocol/permission.js";
 import { readPath } from "../../runtime/json-path.js";
 import { isRecord } from "../../runtime/json.js";
 import type { Log } from "../../runtime/log.js";
@@ -48,6 +49,7 @@ function outline({ apiVersion, kind, metadata }: KubeObject): KubeObject {
  */
 export class Gate {
   readonly #shown = new Set<string>();
+  #hint: Hint | undefined;
 
   constructor(
     private readonly controller: ControllerDescription,
@@ -65,7 +67,7 @@ export class Gate {
     }
     const narrowed = this.#narrowedSources(call);
     const refusal = refusalOf(this.controller, this.primary.metadata, call) ?? this.#labelRefusal(call, narrowed);
-    if (refusal) return this.#refuse(refusal);
+    if (refusal && !(this.#hint && recordsKinds(this.controller, this.#hint, call))) return this.#refuse(refusal);
 
     const writes = call.verb === "create" || call.verb === "apply" || call.verb === "patch";
     const manager = writes ? { manager: managerOf(this.controller.name) } : {};
@@ -76,6 +78,7 @@ export class Gate {
 
   /** An attempt's input as the function may see it. What is in it counts as shown. */
   brief(input: PassInput): PassInput {
+    this.#hint = input.hint;
     for (const source of this.controller.sources) {
       for (const { key, guard } of input.children?.[source.id] ?? [])
         if (guard) this.#shown.add(this.#mark(source, { name: key }, guard.resourceVersion));
@@ -104,7 +107,7 @@ export class Gate {
   #narrowedSources(call: Call): Source[] {
     const sources = sourcesAllowing(this.controller, this.primary.metadata.namespace, call);
     if (call.verb === "list" || sources.some(({ labels }) => !labels)) return [];
-    const onPrimary = !refusalOf({ ...this.controller, sources: [] }, this.primary.metadata, call);
+    const onPrimary = !refusalOf({ ...this.controller, sources: [], runTimeKinds: [] }, this.primary.metadata, call);
     return onPrimary ? [] : sources;
   }
 
@@ -135,7 +138,7 @@ export class Gate {
   #note(call: ResourceCall, body: unknown): void {
     const objects: unknown[] =
       isRecord(body) && call.verb === "list" && Array.isArray(body.items) ? body.items : [body];
-    for (const source of this.controller.sources) {
+    for (const source of declaredSources(this.controller)) {
       const readOnly = source.verbs.every((verb) => verb === "get" || verb === "list");
       if (!source.labels || readOnly || !spansResource(source, call.resource)) continue;
       for (const object of objects) {
