@@ -4,6 +4,7 @@ import * as kit from "rouse/testing";
 import ts from "typescript";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
+import { selects } from "../../shared/protocol/description.js";
 
 const read = (path) => readFileSync(path, "utf8");
 const sourcesIn = (folder) =>
@@ -24,11 +25,12 @@ test.each(sourcesIn("docs/examples/functions"))("%s uses only the public entry p
   expect(imports.filter((name) => !name.startsWith("./"))).toEqual(["rouse"]);
 });
 
-test.each(readdirSync("docs/examples/functions"))("the sample of %s fits its schema", async (name) => {
-  const { apiVersion, kind, spec } = parse(read(`docs/examples/functions/${name}/sample.yaml`));
-  const resource = (await import(`../../docs/examples/functions/${name}/index.ts`))[kind];
-  expect(resource.apiVersion).toBe(apiVersion);
-  expect(resource.definition.spec.parse(spec)).toMatchObject(spec);
+test.each(readdirSync("docs/examples/functions"))("the sample of %s is one of its primaries", async (name) => {
+  const { apiVersion, kind, metadata, spec } = parse(read(`docs/examples/functions/${name}/sample.yaml`));
+  const { options, description } = (await import(`../../docs/examples/functions/${name}/index.ts`)).default;
+  expect(options.for).toMatchObject({ apiVersion, kind });
+  expect(selects(description.primary, metadata)).toBe(true);
+  if (!description.primary.foreign) expect(options.for.definition.spec.parse(spec)).toMatchObject(spec);
 });
 
 test("the test kit's page names every function of it", () => {

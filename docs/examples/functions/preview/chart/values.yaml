@@ -1,0 +1,3 @@
+image: shop:latest
+greeting: Welcome
+annotations: {}
