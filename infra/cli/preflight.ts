@@ -1,6 +1,6 @@
-import { causeOf } from "../../shared/kube/errors.js";
+import { causeOf, isAbsent, isNotServed } from "../../shared/kube/errors.js";
 import { resourceName, succeeded, type Call, type Connection, type Reply } from "../../shared/kube/transport.js";
-import type { FunctionDescription } from "../../shared/protocol/description.js";
+import type { FunctionDescription, Source } from "../../shared/protocol/description.js";
 import { namespacesOf, selectionOf } from "../../shared/protocol/permission.js";
 import { isRecord } from "../../shared/runtime/json.js";
 import { grantsFor, type Grant, type Identity } from "../install/rbac.js";
@@ -78,6 +78,17 @@ export async function checkGrants(connection: Connection, grants: readonly Grant
   );
 }
 
+function whyNotFound(fn: string, { resource, foreign }: Source, reply: Reply): string {
+  const install = `use "rouse run --install-crds", or "rouse crds --functions ${fn} | kubectl apply --server-side --field-manager=rouse -f -"`;
+  if (isAbsent(reply)) {
+    const fix = foreign ? "install the project that it belongs to" : install;
+    return `the CRD ${resourceName(resource)} is not installed; ${fix}`;
+  }
+  if (!isNotServed(reply)) return causeOf(reply);
+  if (foreign) return `${causeOf(reply)}; declare the kind as the cluster serves it, as "rouse types" does`;
+  return `${causeOf(reply)}; if the version has changed, keep the old one under "versions" in defineResource (see docs/versions.md), and then ${install}`;
+}
+
 /** Throws one line, with the cause and the fix, for a missing permission or a primary's missing CRD. */
 export async function preflight(
   connection: Connection,
@@ -97,9 +108,7 @@ export async function preflight(
         metadataOnly: true,
       });
       if (reply.code !== 404) continue;
-      throw new Error(
-        `the CRD ${resourceName(controller.primary.resource)} is not installed; use "rouse run --install-crds", or "rouse crds --functions ${name} | kubectl apply --server-side --field-manager=rouse -f -"`,
-      );
+      throw new Error(whyNotFound(name, controller.primary, reply));
     }
   }
 }

@@ -15,6 +15,7 @@ import { addDoctorCommand } from "./commands/doctor.js";
 import { addForwardCommand } from "./commands/forward.js";
 import { addInitCommand } from "./commands/init.js";
 import { addKeyCommand } from "./commands/key.js";
+import { addMigrateCommand } from "./commands/migrate.js";
 import { addPauseCommand } from "./commands/pause.js";
 import { addPlanCommand } from "./commands/plan.js";
 import { addReleaseCommand } from "./commands/release.js";
@@ -51,6 +52,7 @@ for (const add of [
   addRenderCommand,
   addClusterCommand,
   addKeyCommand,
+  addMigrateCommand,
   addUninstallCommand,
 ])
   add(program);

@@ -30,7 +30,11 @@ async function writeTypes(names: string[], flags: TypesFlags, command: Command):
 export function addTypesCommand(program: Command): void {
   const command = program
     .command("types")
-    .description("write typed kinds for another project's CRDs, from files or from a cluster")
+    .summary("write typed kinds for another project's CRDs, from files or from a cluster")
+    .description(
+      "write typed kinds for another project's CRDs, from files or from a cluster. A controller can read or own such " +
+        'a kind, or name it in "for"',
+    )
     .argument("[names...]", "CRDs by full name or plural, or whole groups (with -f, default: all)")
     .option(
       "-f, --filename <path>",

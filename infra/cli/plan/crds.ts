@@ -1,9 +1,12 @@
 import { ApiError, bodyOf } from "../../../shared/kube/errors.js";
 import type { KubeObject } from "../../../shared/kube/object.js";
-import { succeeded, type Call, type Reply, type Transport } from "../../../shared/kube/transport.js";
+import { succeeded, type Reply, type Transport } from "../../../shared/kube/transport.js";
 import type { HostedFunction } from "../../../shared/pass/hosted.js";
 import { readPath } from "../../../shared/runtime/json-path.js";
+import { needsConversionHook } from "../../../shared/schema/convert.js";
 import type { CustomResourceDefinition } from "../../../shared/schema/crd.js";
+import type { ResourceDefinition } from "../../../shared/schema/definition.js";
+import { droppedVersionAdvice, sendCrd, type CrdWrite } from "../../install/apply-crd.js";
 import { CRDS, MANAGED_BY, NEVER_PRUNE, resourceCrdsOf } from "../../install/crds.js";
 import type { Scope } from "../operate/scope.js";
 
@@ -14,7 +17,7 @@ export interface PlannedCrds {
 }
 
 /** Helm replaces the label with its own name, and leaves the annotations. */
-const isRouses = ({ metadata: { labels, annotations } }: KubeObject): boolean =>
+export const isRouses = ({ metadata: { labels, annotations } }: KubeObject): boolean =>
   labels?.[MANAGED_BY] === "rouse" || Object.entries(NEVER_PRUNE).every(([key, value]) => annotations?.[key] === value);
 
 function servedVersions(crd: KubeObject): unknown[] {
@@ -22,12 +25,19 @@ function servedVersions(crd: KubeObject): unknown[] {
   return [versions].flat().flatMap((each) => (readPath(each, ["served"]) ? [readPath(each, ["name"])] : []));
 }
 
-async function planCrd(overlay: Transport, crd: CustomResourceDefinition, read: Reply): Promise<Partial<PlannedCrds>> {
+type LiveCrd = KubeObject & Pick<CustomResourceDefinition, "spec">;
+
+async function planCrd(
+  overlay: Transport,
+  crd: CustomResourceDefinition,
+  read: Reply,
+  definition?: ResourceDefinition,
+): Promise<Partial<PlannedCrds>> {
   const { name, labels } = crd.metadata;
   const target = { resource: CRDS, name };
   if (read.code === 403) return { notes: ["CRDs were not planned, as this account may not read them."] };
-  const live = read.code === 404 ? undefined : bodyOf<KubeObject>({ verb: "get", ...target }, read);
-  const version = crd.spec.versions[0].name;
+  const live = read.code === 404 ? undefined : bodyOf<LiveCrd>({ verb: "get", ...target }, read);
+  const version = definition?.version ?? crd.spec.versions[0].name;
   const served = live ? servedVersions(live) : [version];
   const mismatch = `the code takes ${crd.spec.names.kind} at ${version}, and the cluster serves ${served.join(", ")}`;
   const unserved = served.includes(version) ? [] : [`The CRD ${name} does not fit: ${mismatch}`];
@@ -35,15 +45,17 @@ async function planCrd(overlay: Transport, crd: CustomResourceDefinition, read: 
 
   const owner = live?.metadata.labels?.[MANAGED_BY] ?? labels[MANAGED_BY];
   const metadata = { ...crd.metadata, labels: { ...labels, [MANAGED_BY]: owner } };
-  const write: Call = { verb: "apply", ...target, body: { ...crd, metadata } };
-  const reply = await overlay.call(write);
-  if (succeeded(reply)) return {};
+  // Only the install knows where the function is, so a plan takes that to stay as it is.
+  const conversion = definition && needsConversionHook(definition) ? live?.spec.conversion : undefined;
+  const write: CrdWrite = { verb: "apply", ...target, body: { ...crd, metadata, spec: { ...crd.spec, conversion } } };
+  const reply = await sendCrd(overlay, write);
+  if (succeeded(reply))
+    return unserved.length > 0 ? { refusals: [`Install the CRD ${name} to plan its passes: ${mismatch}`] } : {};
   if (reply.code === 403)
     return { refusals: unserved, notes: ["CRDs were not planned, as this account may not change them."] };
   const error = new ApiError(write, reply);
   if (![400, 422].includes(reply.code)) throw error;
-  const advice = unserved.length > 0 ? `. Keep the resource's version: ${mismatch}` : "";
-  return { refusals: [`The CRD ${name} would be refused: ${error.message}${advice}`] };
+  return { refusals: [`The CRD ${name} would be refused: ${droppedVersionAdvice(crd, reply) ?? error.message}`] };
 }
 
 /**
@@ -70,7 +82,12 @@ export async function planCrds(
     Boolean(install?.descriptions.some(({ name }) => name === fn.description.name)) ||
     readsOf(fn).some(({ read }) => read.code !== 404);
   const wanted = [...new Set(candidates.filter(isUsed).flatMap(readsOf))];
-  const results = await Promise.all(wanted.map(({ crd, read }) => planCrd(overlay, crd, read)));
+  const definitions = new Map(
+    candidates.flatMap(({ resources }) => resources).map((each) => [`${each.plural}.${each.group}`, each]),
+  );
+  const results = await Promise.all(
+    wanted.map(({ crd, read }) => planCrd(overlay, crd, read, definitions.get(crd.metadata.name))),
+  );
   const unused = candidates.filter((fn) => !isUsed(fn)).map(({ description }) => description.name);
   if (unused.length > 0)
     results.push({

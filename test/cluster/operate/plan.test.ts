@@ -171,7 +171,7 @@ scenarios("plan", { controllers, deliveries: ["local"] }, (scenario) => {
       for (const request of [{ allNamespaces: true }, { words: ["widget/w"] }]) {
         const result = await planned(rouse, request, codeWith({ version: "v2" }));
         expect(result.text).toMatch(
-          /^The CRD widgets.test.rouse.dev would be refused: .*storedVersions.* at v2, and the cluster serves v1\nNo pass was planned/,
+          /^The CRD widgets.test.rouse.dev would be refused: objects may still be stored as v1, .* versions: \{ v1: \{\} \}.*"rouse migrate widgets.test.rouse.dev".*\nNo pass was planned/,
         );
         expect(result.refusals).toHaveLength(1);
       }

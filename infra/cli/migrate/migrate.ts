@@ -1,0 +1,167 @@
+// `rouse migrate`: leaves nothing in the cluster that needs an old version of a resource.
+import { objectKey, type KubeObject } from "../../../shared/kube/object.js";
+import type { Transport } from "../../../shared/kube/transport.js";
+import type { HostedFunction } from "../../../shared/pass/hosted.js";
+import { messageOf } from "../../../shared/runtime/text.js";
+import { versionIn } from "../../../shared/schema/converter.js";
+import type { ResourceDefinition } from "../../../shared/schema/definition.js";
+import { otherVersion } from "../../../shared/schema/versions.js";
+import { isRouses } from "../plan/crds.js";
+import { UsageError } from "../usage.js";
+import { crdNameOf, readCrd, refusalOf, retireOthers, storedVersionOf, untilStoring, type LiveCrd } from "./crd.js";
+import { entriesOfOtherVersions, entryMover } from "./managed-fields.js";
+import { repointChildren } from "./owners.js";
+import { changeMetadata, sweep, unlessGone, type Sweep, type Target } from "./sweep.js";
+
+export interface MigrateRequest {
+  /** Resources by kind, plural, short name or CRD name. With none, all whose CRDs Rouse has installed. */
+  words?: readonly string[];
+  dryRun?: boolean;
+  onProgress?(resource: string, done: number, of: number): void;
+}
+
+/** What was done for one resource, or in a dry run what would be. */
+export interface Migration {
+  resource: string;
+  storedVersion: string;
+  /** The versions that have left `status.storedVersions`. */
+  retired: string[];
+  objects: number;
+  /** How many were stored again. The API server does not say which of them were in the stored version already. */
+  rewritten: number;
+  /** The field managers that had written in another version, each with the number of its objects. */
+  writers: { manager: string; version: string; objects: number }[];
+  /** How many children had an owner reference to another version than the main one. */
+  children: number;
+  /** If there are any, no version was retired. */
+  failures: string[];
+}
+
+type Functions = readonly Pick<HostedFunction, "resources" | "description">[];
+
+function chosenResources(functions: Functions, words: readonly string[]): ResourceDefinition[] {
+  const all = [
+    ...new Map(functions.flatMap(({ resources }) => resources).map((each) => [crdNameOf(each), each])).values(),
+  ];
+  const chosen = words.map((word) => {
+    const [match, ...more] = all.filter((each) =>
+      [crdNameOf(each), each.plural, each.kind.toLowerCase(), ...(each.shortNames ?? [])].includes(word.toLowerCase()),
+    );
+    if (match && more.length === 0) return match;
+    const choices = (match ? [match, ...more] : all).map(crdNameOf).join(", ") || "none";
+    throw new UsageError(
+      `${word} is ${match ? "more than one" : "no"} resource of these functions; choose from ${choices}`,
+    );
+  });
+  return words.length > 0 ? [...new Set(chosen)] : all;
+}
+
+/** Stores each object again if `storing`, and moves its managedFields. Neither changes its content or its generation. */
+async function rewriteObjects(
+  context: Sweep,
+  definition: ResourceDefinition,
+  storing: boolean,
+  result: Migration,
+): Promise<void> {
+  const { transport, dryRun, failures } = context;
+  const stored = storedVersionOf(definition);
+  const version = otherVersion(definition, stored)?.served === false ? definition.version : stored;
+  const selection = { resource: { group: definition.group, version, plural: definition.plural } };
+  const moveEntries = entryMover(definition, version);
+  const [seen, rewritten] = [new Set<string>(), new Set<string>()];
+  const leftAt = new Map<string, string | undefined>();
+
+  function isDue(object: KubeObject): boolean {
+    const [key, old] = [objectKey(object.metadata), entriesOfOtherVersions(object, version)];
+    if (!seen.has(key)) countWriters(result, old);
+    result.objects = seen.add(key).size;
+    return old.length > 0 || (storing && leftAt.get(key) !== object.metadata.resourceVersion);
+  }
+  const change = (live: KubeObject): object | undefined =>
+    entriesOfOtherVersions(live, version).length > 0 ? { managedFields: moveEntries(live) } : undefined;
+
+  async function rewrite(target: Target): Promise<void> {
+    // An empty patch of the object itself would add the new version's defaults to its spec, and raise its generation.
+    const known = storing
+      ? await unlessGone(transport, { verb: "patch", ...target, subresource: "status", body: {}, dryRun })
+      : undefined;
+    if (known) result.rewritten = rewritten.add(objectKey(target)).size;
+    leftAt.set(objectKey(target), (await changeMetadata(context, target, change, known))?.metadata.resourceVersion);
+  }
+
+  await sweep(context, selection, isDue, rewrite);
+  // A write that began before the CRD changed, or one through an API server that lagged, may have landed since.
+  if (storing && !dryRun && failures.length === 0) await sweep(context, selection, isDue, rewrite);
+}
+
+function countWriters({ writers }: Migration, entries: ReturnType<typeof entriesOfOtherVersions>): void {
+  const distinct = new Map(
+    entries.map(({ manager = "", apiVersion }) => [
+      `${manager} ${apiVersion}`,
+      { manager, version: versionIn(apiVersion) },
+    ]),
+  );
+  for (const { manager, version } of distinct.values()) {
+    const known = writers.find((each) => each.manager === manager && each.version === version);
+    if (known) known.objects++;
+    else writers.push({ manager, version, objects: 1 });
+  }
+}
+
+async function migrateResource(
+  transport: Transport,
+  functions: Functions,
+  definition: ResourceDefinition,
+  crd: LiveCrd | undefined,
+  { dryRun = false, onProgress }: MigrateRequest,
+): Promise<Migration> {
+  const [resource, storedVersion] = [crdNameOf(definition), storedVersionOf(definition)];
+  const failures: string[] = [];
+  const result: Migration = {
+    resource,
+    storedVersion,
+    retired: [],
+    objects: 0,
+    rewritten: 0,
+    writers: [],
+    children: 0,
+    failures,
+  };
+  const context: Sweep = { transport, dryRun, failures, onProgress: (done, of) => onProgress?.(resource, done, of) };
+  try {
+    if (!crd) throw new Error("its CRD is not installed");
+    if (!isRouses(crd)) throw new Error("its CRD is another project's, so use that project's own migration");
+    const refusal = refusalOf(definition, crd);
+    if (refusal) throw new Error(refusal);
+    const others = crd.status.storedVersions.filter((name) => name !== storedVersion);
+    await untilStoring(transport, definition);
+    await rewriteObjects(context, definition, others.length > 0, result);
+    const controllers = functions.flatMap(({ description }) => description.controllers);
+    result.children = await repointChildren(context, definition, controllers);
+    if (failures.length > 0 || others.length === 0) return result;
+    if (!dryRun) await retireOthers(transport, definition, crd);
+    result.retired = others;
+  } catch (error) {
+    failures.push(messageOf(error));
+  }
+  return result;
+}
+
+/**
+ * Migrates each resource to the version that its CRD stores, whether that is the newer or the older one. Every write
+ * stands alone, and a version is retired last, so the command can be stopped at any point and run again.
+ */
+export async function migrate(
+  transport: Transport,
+  functions: Functions,
+  request: MigrateRequest = {},
+): Promise<Migration[]> {
+  const { words = [] } = request;
+  const results: Migration[] = [];
+  for (const definition of chosenResources(functions, words)) {
+    const crd = await readCrd(transport, definition);
+    if (words.length > 0 || (crd && isRouses(crd)))
+      results.push(await migrateResource(transport, functions, definition, crd, request));
+  }
+  return results;
+}
