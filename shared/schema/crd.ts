@@ -57,8 +57,8 @@ const DEFAULT_COLUMNS: readonly PrinterColumn[] = [
  * passes a CEL rule, so a spec with a rule of its own is required too, unless it says `.prefault({})`.
  */
 export function crdFor(definition: ResourceDefinition): CustomResourceDefinition {
-  checkNames(definition);
   checkVersions(definition);
+  checkNames(definition);
   const {
     group,
     version,

@@ -166,7 +166,6 @@ test("the types of conversions flow from the schemas, and a wrong conversion doe
   };
   const { errorsIn } = compile(sources);
   const errors = Object.fromEntries(Object.keys(sources).map((name) => [name, errorsIn(name).join("\n")]));
-  console.log(errors);
   expect(errors).toEqual({
     right: "",
     forgotten: expect.stringContaining("Property 'replicas' is missing"),

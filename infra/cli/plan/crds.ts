@@ -43,7 +43,7 @@ async function planCrd(
   const unserved = served.includes(version) ? [] : [`The CRD ${name} does not fit: ${mismatch}`];
   if (live && !isRouses(live)) return { refusals: unserved };
 
-  const owner = live?.metadata.labels?.[MANAGED_BY] ?? labels[MANAGED_BY];
+  const owner = live?.metadata.labels?.[MANAGED_BY] ?? "rouse";
   const metadata = { ...crd.metadata, labels: { ...labels, [MANAGED_BY]: owner } };
   // Only the install knows where the function is, so a plan takes that to stay as it is.
   const conversion = definition && needsConversionHook(definition) ? live?.spec.conversion : undefined;
