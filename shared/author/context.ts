@@ -4,6 +4,7 @@ import type { LabelSelector } from "../kube/selector.js";
 import type { ServiceCall } from "../kube/transport.js";
 import type { Log } from "../runtime/log.js";
 import type { CustomResource, StatusOf } from "../schema/resource.js";
+import type { Child, Members, Peekable, Prunable, Readable } from "./declared.js";
 
 export interface InNamespace {
   /** The primary's, or the one that the kind was declared `.in()`, unless given. */
@@ -20,14 +21,14 @@ export interface PeekOptions extends ListOptions {
   fields?: Record<string, string>;
 }
 
-export interface EnsureOptions<Child = KubeObject> {
+export interface EnsureOptions<Existing = KubeObject> {
   /** Set no owner reference, so that the object outlives its primary and is never pruned. */
   retain?: boolean;
   /** Whether to take an existing object that has no owner and lacks this primary's identity labels. */
-  adopt?: (live: Child) => boolean;
+  adopt?: (live: Existing) => boolean;
 }
 
-export interface ApplyOptions<Child = KubeObject> extends EnsureOptions<Child> {
+export interface ApplyOptions<Existing = KubeObject> extends EnsureOptions<Existing> {
   /** Paths that keep their live value (or absence) once the object exists. Leaving a field out would reset it. */
   preserve?: readonly string[];
   /**
@@ -108,6 +109,10 @@ type AsJson<T> = unknown extends T
               ? { [Index in keyof T]: ItemAsJson<T[Index]> }
               : { [Key in keyof T as T[Key] extends Dropped ? never : Key]: AsJson<T[Key]> };
 
+// An error in a call to `peek` quotes both of its signatures. These names keep the kind's fields out of it.
+type OneOf<K extends AnyKind> = Promise<Live<K> | undefined>;
+type AllOf<K extends AnyKind> = Promise<Live<K>[]>;
+
 /** What `ctx.wait` returns, for `return ctx.wait(…)`. */
 export interface Waiting {
   readonly waiting: true;
@@ -122,11 +127,19 @@ export interface Context<
   Declared extends AnyKind = AnyKind,
   Config = unknown,
   Owned extends AnyKind = AnyKind,
+  Peeked extends AnyKind = never,
 > {
+  /** Makes a context fit only a parameter whose owned kinds are related to its own. It has no value. */
+  "~owns"?(kind: Owned): void;
+
   /** Reads one object, as it is at some time during this pass. `undefined` if it is absent, or its kind is not installed. */
-  get<K extends Declared>(kind: K, name: string, options?: InNamespace): Promise<Live<K> | undefined>;
+  get<K extends AnyKind>(
+    kind: Readable<K, Declared, Peeked>,
+    name: string,
+    options?: InNamespace,
+  ): Promise<Live<K> | undefined>;
   /** Lists, sorted by name. The API server scans the namespace for labels, so prefer `get`. */
-  list<K extends Declared>(kind: K, options?: ListOptions): Promise<Live<K>[]>;
+  list<K extends AnyKind>(kind: Readable<K, Declared, Peeked>, options?: ListOptions): Promise<Live<K>[]>;
 
   /**
    * Makes a child match the manifest by server-side apply, and returns the live object. The write is guarded by the
@@ -134,15 +147,24 @@ export interface Context<
    * provably changes nothing or the child is terminating.
    * Throws if the object exists and belongs to someone else.
    */
-  apply<M extends Manifest<Owned>>(manifest: M, options?: ApplyOptions<Written<M>>): Promise<Written<M>>;
+  apply<M extends Manifest<AnyKind>>(
+    manifest: Child<M, Owned>,
+    options?: ApplyOptions<Written<M>>,
+  ): Promise<Written<M>>;
   /** Creates a child if it is absent, and never overwrites one: for Pods, Jobs and generated Secrets. */
-  ensure<M extends Manifest<Owned>>(manifest: M, options?: EnsureOptions<Written<M>>): Promise<Written<M>>;
+  ensure<M extends Manifest<AnyKind>>(
+    manifest: Child<M, Owned>,
+    options?: EnsureOptions<Written<M>>,
+  ): Promise<Written<M>>;
   /**
    * Makes a set of children match these manifests, and deletes the members that have left it. Namespaces and CRDs are
    * applied first. A manifest that fails stops no other: the outcomes come back in the order given, and the pass fails
    * when it ends. If a manifest is malformed, or its kind is unknown, nothing is deleted.
    */
-  applySet(manifests: readonly (Manifest<Owned> | PlainManifest)[], options?: SetOptions): Promise<SetOutcome[]>;
+  applySet<List extends readonly (Manifest<AnyKind> | PlainManifest)[]>(
+    manifests: Members<List, Owned>,
+    options?: SetOptions,
+  ): Promise<SetOutcome[]>;
   /**
    * Patches the primary, a child, or an object of a kind in `patches`, guarded by the version that was read. Takes a
    * merge patch, or an array for a JSON patch. Changing the primary's spec implies `again()`.
@@ -159,11 +181,11 @@ export interface Context<
    * Deletes the children of this kind that the pass has not applied, ensured or kept. It looks among objects with the
    * primary's identity labels, or with `labels` if given, and touches only those that the primary controls.
    */
-  prune(kind: Owned, options?: InNamespace & { labels?: Labels }): Promise<void>;
+  prune<K extends AnyKind>(kind: Prunable<K, Owned>, options?: InNamespace & { labels?: Labels }): Promise<void>;
 
   /** Reads without subscribing, for what cannot or should not be watched. Pair it with `wakeAt`. */
-  peek<K extends Declared>(kind: K, name: string, options?: InNamespace): Promise<Live<K> | undefined>;
-  peek<K extends Declared>(kind: K, options?: PeekOptions): Promise<Live<K>[]>;
+  peek<K extends AnyKind>(kind: Peekable<K, Declared | Peeked>, name: string, options?: InNamespace): OneOf<K>;
+  peek<K extends AnyKind>(kind: Peekable<K, Declared | Peeked>, options?: PeekOptions): AllOf<K>;
   /** HTTP to a Service in `services`, directly or through the API server's proxy. Throws only when no answer comes. */
   service(name: string, request: ServiceRequest): Promise<ServiceResponse>;
 

@@ -1,9 +1,11 @@
 // eslint-disable-next-line @typescript-eslint/triple-slash-reference -- Types for a wildcard path cannot be imported.
 /// <reference path="../file-imports.d.ts" preserve="true" />
 import type { AnyKind } from "../kube/kind.js";
+import type { ANY } from "../kube/run-time-kinds.js";
 import type { ControllerDescription } from "../protocol/description.js";
+import type { Unless } from "../runtime/checked.js";
 import { describeController } from "./describe.js";
-import type { ControllerOptions } from "./options.js";
+import type { ControllerOptions, Result } from "./options.js";
 
 /** What `defineController` returns. A function's `index.ts` exports one, or an array of them, as its default. */
 export interface Controller {
@@ -15,6 +17,14 @@ export interface Controller {
   /** @internal Source ids, each with the verb that may be used on objects that the primary does not control. */
   readonly unowned: ReadonlySet<`${"patch" | "delete"} ${string}`>;
 }
+
+type BadResult<Returned> = Returned extends Result
+  ? never
+  : "reconcile returns nothing, or ctx.wait(): await the last call, and use ctx.wakeIn or ctx.again for another pass";
+
+type BadWildcard<K extends AnyKind> = K extends { kind: typeof ANY }
+  ? "kindsIn() and allKinds() go only in owns"
+  : never;
 
 /**
  * The kinds that a controller declares generate its CRDs, its RBAC and what the forwarder watches. Each is limited to
@@ -38,7 +48,12 @@ export function defineController<
   Removed extends AnyKind = never,
   Peeked extends AnyKind = never,
   Config = undefined,
->(typed: ControllerOptions<Primary, Owned, Read, Patched, Removed, Peeked, Config>): Controller {
+  Returned = Result,
+>(
+  // These are checked on `this`, as an error on the options would first spell out all of their types.
+  this: Unless<BadResult<Returned> | BadWildcard<Primary | Read | Patched | Removed | Peeked>, unknown>,
+  typed: ControllerOptions<Primary, Owned, Read, Patched, Removed, Peeked, Config, Returned>,
+): Controller {
   // The pass checks at run time what these type parameters promised: the spec, the config and each kind.
   const options = typed as unknown as ControllerOptions;
   return { name: options.name, options, ...describeController(options) };

@@ -16,7 +16,7 @@ export type Unvalidated<R extends AnyKind> = R extends CustomResource
   ? Omit<Live<R>, "spec"> & { spec: DeepPartial<Live<R>["spec"]> }
   : Live<R>;
 
-type Result = void | Waiting | Promise<void | Waiting>;
+export type Result = void | Waiting | Promise<void | Waiting>;
 
 export interface ControllerOptions<
   Primary extends AnyKind = AnyKind,
@@ -26,6 +26,7 @@ export interface ControllerOptions<
   Removed extends AnyKind = AnyKind,
   Peeked extends AnyKind = AnyKind,
   Config = unknown,
+  Returned = Result,
 > extends AdmissionOptions<Primary, Owned | Read | Patched | Removed | Peeked, Config> {
   /** Names its receipt, its finalizer and its field manager, so keep it once the controller is deployed. */
   name: string;
@@ -69,8 +70,8 @@ export interface ControllerOptions<
 
   reconcile(
     primary: NoInfer<Live<Primary>>,
-    ctx: NoInfer<Context<Primary, Owned | Read | Patched | Removed | Peeked, Config, Owned>>,
-  ): Result;
+    ctx: NoInfer<Context<Primary, Owned | Read | Patched | Removed, Config, Owned, Peeked>>,
+  ): Returned;
   /**
    * Runs instead of `reconcile` while the primary is being deleted. The finalizer is dropped when it returns without
    * waiting. It may run more than once, and for a primary that was never reconciled. While it throws or waits, the
@@ -79,7 +80,7 @@ export interface ControllerOptions<
    */
   finalize?(
     primary: NoInfer<Unvalidated<Primary>>,
-    ctx: NoInfer<Context<Primary, Owned | Read | Patched | Removed | Peeked, Config, Owned>>,
+    ctx: NoInfer<Context<Primary, Owned | Read | Patched | Removed, Config, Owned, Peeked>>,
   ): Result;
   /**
    * Runs instead of `reconcile` while the spec fails its schema, to keep the controller's own status fields true and to
@@ -87,7 +88,7 @@ export interface ControllerOptions<
    */
   invalid?(
     primary: NoInfer<Unvalidated<Primary>>,
-    ctx: NoInfer<Context<Primary, Owned | Read | Patched | Removed | Peeked, Config, Owned>>,
+    ctx: NoInfer<Context<Primary, Owned | Read | Patched | Removed, Config, Owned, Peeked>>,
     message: string,
   ): void | Promise<void>;
 }

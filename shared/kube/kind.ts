@@ -1,4 +1,5 @@
 import { parsePath } from "../runtime/json-path.js";
+import type { FieldPaths } from "./field-path.js";
 import type { Labels, LiveMetadata } from "./object.js";
 import { formatSelector, isLabelKey } from "./selector.js";
 import { apiVersionOf, type Resource } from "./transport.js";
@@ -19,6 +20,15 @@ interface Addressed<Name extends string, Body> {
   /** Carries the type that writing it returns. It has no value. */
   readonly "~body"?: Body;
 }
+
+interface Typed {
+  readonly kind: string;
+  readonly "~types"?: { body: unknown; draft: unknown };
+}
+
+/** `Manifest<K>` for a single kind. A compiler's error gives it by this name, and does not spell out its fields. */
+type ManifestOf<K extends Typed> = NonNullable<K["~types"]>["draft"] &
+  Addressed<K["kind"], NonNullable<K["~types"]>["body"]>;
 
 /** The live object that writing manifest `M` returns. */
 export type Written<M extends Manifest<AnyKind>> = (M extends { "~body"?: infer Body } ? Body : unknown) & {
@@ -55,7 +65,7 @@ export interface Kind<Name extends string = string, Body = unknown, Draft = Omit
   /** Carries the types. It has no value. */
   readonly "~types"?: { body: Body; draft: Draft };
   /** A manifest of this kind, for `ctx.apply` and `ctx.ensure`. */
-  of(draft: Draft & { metadata: ManifestMetadata }): Draft & Addressed<Name, Body>;
+  of(draft: Draft & { metadata: ManifestMetadata }): ManifestOf<this>;
   /** Only in this namespace, rather than in the primary's. */
   in(namespace: string): this;
   /** In every namespace, rather than only the primary's. */
@@ -69,8 +79,9 @@ export interface Kind<Name extends string = string, Body = unknown, Draft = Omit
   /**
    * Only a change to these paths (or a creation or deletion) wakes a pass, so a pass should depend on no others.
    * A path is like `spec`, `metadata.labels["example.com/tier"]` or `status.conditions[type=Ready].status`.
+   * One that the kind's type does not have does not compile.
    */
-  fields(...paths: [string, ...string[]]): this;
+  fields<Paths extends [string, ...string[]]>(...paths: FieldPaths<Body, Paths>): this;
 }
 
 export type AnyKind = Kind<string, unknown, unknown>;
@@ -81,9 +92,7 @@ export type Live<K extends AnyKind> = K extends AnyKind
   : never;
 
 /** An object of kind `K` as an author writes it. */
-export type Manifest<K extends AnyKind> = K extends AnyKind
-  ? NonNullable<K["~types"]>["draft"] & Addressed<K["kind"], NonNullable<K["~types"]>["body"]>
-  : never;
+export type Manifest<K extends AnyKind> = K extends AnyKind ? ManifestOf<K> : never;
 
 /** A manifest whose kind is known only at run time, such as one of a Helm chart's. */
 export interface PlainManifest {
@@ -136,7 +145,7 @@ export function createKind<Name extends string, Body, Draft = Omit<Body, "status
       }
       return narrow(this, { annotations: { ...this.narrowing.annotations, ...annotations } });
     },
-    fields(...paths) {
+    fields(...paths: string[]) {
       if (group === "" && kind === "Secret") {
         throw new Error("Secret cannot declare fields: the forwarder would have to read its data");
       }

@@ -1,7 +1,6 @@
 import type { Context } from "../author/context.js";
 import { Job } from "../kube/builtin-kinds.js";
-import type { Manifest } from "../kube/kind.js";
-import type { CustomResource } from "../schema/resource.js";
+import type { AnyKind, Manifest } from "../kube/kind.js";
 
 const KEY_ANNOTATION = "rouse.dev/run-key";
 const RETRY_MS = 5 * 60_000;
@@ -25,7 +24,7 @@ export interface RunOnceResult {
 
 type JobKind = typeof Job;
 type Runner = Pick<
-  Context<CustomResource, JobKind, unknown, JobKind>,
+  Context<AnyKind, JobKind, unknown, JobKind>,
   "get" | "ensure" | "delete" | "again" | "wakeAt" | "now"
 >;
 

@@ -2,7 +2,6 @@ import type { Context } from "../author/context.js";
 import { ReconcileError } from "../author/errors.js";
 import type { AnyKind, Live } from "../kube/kind.js";
 import { isControlledBy, type KubeObject } from "../kube/object.js";
-import type { CustomResource } from "../schema/resource.js";
 
 /** Objects that primaries in their namespace refer to by name, and that must outlive every such use. */
 export interface SharedReference<Shared extends AnyKind, User extends AnyKind, Child extends AnyKind = never> {
@@ -24,7 +23,7 @@ export interface SharedReference<Shared extends AnyKind, User extends AnyKind, C
   claim(user: Live<User>, children: Live<Child>[]): { suffix: string; names: readonly (string | undefined)[] };
 }
 
-type Holder<Declared extends AnyKind> = Pick<Context<CustomResource, Declared>, "get" | "peek" | "patch" | "again">;
+type Holder<Declared extends AnyKind> = Pick<Context<AnyKind, Declared>, "get" | "peek" | "patch" | "again">;
 
 const MAX_ROUNDS = 5;
 
