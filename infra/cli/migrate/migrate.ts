@@ -6,7 +6,7 @@ import { messageOf } from "../../../shared/runtime/text.js";
 import { versionIn } from "../../../shared/schema/converter.js";
 import type { ResourceDefinition } from "../../../shared/schema/definition.js";
 import { otherVersion } from "../../../shared/schema/versions.js";
-import { isRouses } from "../plan/crds.js";
+import { isRousesCrd } from "../../install/crds.js";
 import { UsageError } from "../usage.js";
 import { crdNameOf, readCrd, refusalOf, retireOthers, storedVersionOf, untilStoring, type LiveCrd } from "./crd.js";
 import { entriesOfOtherVersions, entryMover } from "./managed-fields.js";
@@ -130,7 +130,7 @@ async function migrateResource(
   const context: Sweep = { transport, dryRun, failures, onProgress: (done, of) => onProgress?.(resource, done, of) };
   try {
     if (!crd) throw new Error("its CRD is not installed");
-    if (!isRouses(crd)) throw new Error("its CRD is another project's, so use that project's own migration");
+    if (!isRousesCrd(crd)) throw new Error("its CRD is another project's, so use that project's own migration");
     const refusal = refusalOf(definition, crd);
     if (refusal) throw new Error(refusal);
     const others = crd.status.storedVersions.filter((name) => name !== storedVersion);
@@ -160,7 +160,7 @@ export async function migrate(
   const results: Migration[] = [];
   for (const definition of chosenResources(functions, words)) {
     const crd = await readCrd(transport, definition);
-    if (words.length > 0 || (crd && isRouses(crd)))
+    if (words.length > 0 || (crd && isRousesCrd(crd)))
       results.push(await migrateResource(transport, functions, definition, crd, request));
   }
   return results;

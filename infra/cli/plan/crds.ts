@@ -3,11 +3,10 @@ import type { KubeObject } from "../../../shared/kube/object.js";
 import { succeeded, type Reply, type Transport } from "../../../shared/kube/transport.js";
 import type { HostedFunction } from "../../../shared/pass/hosted.js";
 import { readPath } from "../../../shared/runtime/json-path.js";
-import { needsConversionHook } from "../../../shared/schema/convert.js";
 import type { CustomResourceDefinition } from "../../../shared/schema/crd.js";
 import type { ResourceDefinition } from "../../../shared/schema/definition.js";
 import { droppedVersionAdvice, sendCrd, type CrdWrite } from "../../install/apply-crd.js";
-import { CRDS, MANAGED_BY, NEVER_PRUNE, resourceCrdsOf } from "../../install/crds.js";
+import { CRDS, isRousesCrd, keepingConversion, MANAGED_BY, resourceCrdsOf } from "../../install/crds.js";
 import type { Scope } from "../operate/scope.js";
 
 export interface PlannedCrds {
@@ -16,16 +15,10 @@ export interface PlannedCrds {
   notes: string[];
 }
 
-/** Helm replaces the label with its own name, and leaves the annotations. */
-export const isRouses = ({ metadata: { labels, annotations } }: KubeObject): boolean =>
-  labels?.[MANAGED_BY] === "rouse" || Object.entries(NEVER_PRUNE).every(([key, value]) => annotations?.[key] === value);
-
 function servedVersions(crd: KubeObject): unknown[] {
   const versions = readPath(crd, ["spec", "versions"]);
   return [versions].flat().flatMap((each) => (readPath(each, ["served"]) ? [readPath(each, ["name"])] : []));
 }
-
-type LiveCrd = KubeObject & Pick<CustomResourceDefinition, "spec">;
 
 async function planCrd(
   overlay: Transport,
@@ -36,18 +29,16 @@ async function planCrd(
   const { name, labels } = crd.metadata;
   const target = { resource: CRDS, name };
   if (read.code === 403) return { notes: ["CRDs were not planned, as this account may not read them."] };
-  const live = read.code === 404 ? undefined : bodyOf<LiveCrd>({ verb: "get", ...target }, read);
+  const live = read.code === 404 ? undefined : bodyOf<KubeObject>({ verb: "get", ...target }, read);
   const version = definition?.version ?? crd.spec.versions[0].name;
   const served = live ? servedVersions(live) : [version];
   const mismatch = `the code takes ${crd.spec.names.kind} at ${version}, and the cluster serves ${served.join(", ")}`;
   const unserved = served.includes(version) ? [] : [`The CRD ${name} does not fit: ${mismatch}`];
-  if (live && !isRouses(live)) return { refusals: unserved };
+  if (live && !isRousesCrd(live)) return { refusals: unserved };
 
   const owner = live?.metadata.labels?.[MANAGED_BY] ?? "rouse";
   const metadata = { ...crd.metadata, labels: { ...labels, [MANAGED_BY]: owner } };
-  // Only the install knows where the function is, so a plan takes that to stay as it is.
-  const conversion = definition && needsConversionHook(definition) ? live?.spec.conversion : undefined;
-  const write: CrdWrite = { verb: "apply", ...target, body: { ...crd, metadata, spec: { ...crd.spec, conversion } } };
+  const write: CrdWrite = { verb: "apply", ...target, body: keepingConversion({ ...crd, metadata }, live) };
   const reply = await sendCrd(overlay, write);
   if (succeeded(reply))
     return unserved.length > 0 ? { refusals: [`Install the CRD ${name} to plan its passes: ${mismatch}`] } : {};
@@ -63,13 +54,13 @@ async function planCrd(
  * project installed stays as it is.
  */
 export async function planCrds(
-  { hosted, guessed, install }: Scope,
+  { hosted, guessed, install, installNamespace }: Scope,
   overlay: Transport,
   chosen: readonly string[],
 ): Promise<PlannedCrds> {
   const candidates = hosted.filter(({ description }) => chosen.length === 0 || chosen.includes(description.name));
   const reads = await Promise.all(
-    resourceCrdsOf(candidates).map(async (crd) => ({
+    resourceCrdsOf(candidates, installNamespace).map(async (crd) => ({
       crd,
       read: await overlay.call({ verb: "get", resource: CRDS, name: crd.metadata.name }),
     })),

@@ -114,7 +114,8 @@ export async function siteFor(context, cluster = inject("cluster")) {
     /** Installs a release's CRD, and waits until the API server goes by it. */
     async install(resource, { hook = needsConversionHook(resource.definition) } = {}) {
       const [crd] = resourceCrdsOf([{ resources: [resource.definition] }]);
-      if (hook) [crd.spec.conversion, converting] = [conversion, resource];
+      crd.spec.conversion = hook ? conversion : undefined;
+      if (hook) converting = resource;
       // A column that only this install has shows when the server's handler has changed.
       const mark = `M${randomBytes(3).toString("hex")}`.toUpperCase();
       crd.spec.versions[0].additionalPrinterColumns.push({ name: mark, type: "string", jsonPath: ".kind" });
@@ -144,7 +145,9 @@ export async function siteFor(context, cluster = inject("cluster")) {
     },
   };
   context.onTestFinished(async () => {
-    site.down = false;
+    // Its objects must be readable to be deleted, and a harness that has closed leaves no webhook.
+    const body = { spec: { conversion: { strategy: "None", webhook: null } } };
+    await admin.call({ verb: "patch", resource: CRDS, name, body });
     await admin.call({ verb: "delete", resource: CRDS, name });
     await eventually("the CRD to go", async () => (await site.crd()).code === 404);
     server.close().closeAllConnections();
