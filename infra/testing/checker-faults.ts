@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Delivery } from "../../shared/delivery/delivery.js";
 import { describeCall, noAnswer } from "../../shared/kube/errors.js";
-import { isKubeObject } from "../../shared/kube/object.js";
+import { isKubeObject, statusOf } from "../../shared/kube/object.js";
 import { mayWrite, succeeded, type Call, type Reply } from "../../shared/kube/transport.js";
 import type { Outcome } from "../../shared/pass/decision.js";
 import type { HostedFunction } from "../../shared/pass/hosted.js";
@@ -12,8 +12,10 @@ import type { Hint } from "../../shared/protocol/hint.js";
 import { sameResource } from "../../shared/protocol/permission.js";
 import { RECEIPTS } from "../../shared/protocol/receipt-homes.js";
 import { readPath } from "../../shared/runtime/json-path.js";
+import { canonicalJson } from "../../shared/runtime/json.js";
+import { Footprint } from "./checker-footprint.js";
 import { sameSite, type Fault, type Plan, type Site } from "./checker-plan.js";
-import { admit, writesOnlyReceipt } from "./checker-receipts.js";
+import { admit, holdsStatus, writesOnlyReceipt } from "./checker-receipts.js";
 
 const MOST_PASSES_IN_A_STEP = 100;
 
@@ -40,8 +42,9 @@ function isFaultable(call: Call): boolean {
   return !("resource" in call) || (call.resource.plural !== "events" && !writesOnlyReceipt(call));
 }
 
-/** The primary is known by its fingerprint, since a new receipt gives it a new version and changes nothing. */
+/** An object that holds the receipt is known by its content, since each receipt gives it a new version and changes nothing. */
 function versionsIn({ body }: Reply, { uid }: Hint): string[] {
+  if (isKubeObject(body) && holdsStatus(body)) return [canonicalJson([body.metadata.annotations, statusOf(body)])];
   const items = readPath(body, ["items"]);
   return (Array.isArray(items) ? items : [body])
     .filter(isKubeObject)
@@ -52,6 +55,7 @@ function versionsIn({ body }: Reply, { uid }: Hint): string[] {
 export class FaultyDelivery implements Delivery {
   readonly capacity = 16;
   readonly patienceMs = 10_000;
+  readonly footprint = new Footprint();
   /** The writes that succeeded. */
   readonly sites: Site[] = [];
   readonly injected = new Set<Fault>();
@@ -144,6 +148,7 @@ export class FaultyDelivery implements Delivery {
     if ("code" in admitted) return admitted;
     this.usesReceiptObjects ||= call.verb === "apply" && sameResource(call.resource, RECEIPTS);
     const reply = await this.options.transport.call(admitted, signal);
+    this.footprint.note(admitted, reply);
     const behind = this.#behind.get(keyOf(hint));
     // The forwarder gives no copy of a primary that is being deleted.
     if (behind && isKubeObject(reply.body) && reply.body.metadata.uid === hint.uid)
@@ -160,8 +165,10 @@ export class FaultyDelivery implements Delivery {
   }
 
   #run(hint: Hint, briefing?: Briefing): Promise<{ outcome: Outcome; pass: Pass }> {
+    // Each run has its own namespace and uids, and a write must have one name in all of them.
+    const own = hint.install ?? hint.namespace;
     const local = (text: string): string =>
-      text.replaceAll(`${hint.namespace}/`, "").replaceAll(`${hint.namespace}`, "<namespace>");
+      text.replaceAll(` ${own}/`, " ").replaceAll(`${own}`, "<namespace>").replaceAll(hint.uid, "<uid>");
     const primary = local(`${hint.controller} ${hint.name}`);
     const count = (this.#passes.get(primary) ?? 0) + 1;
     this.#passes.set(primary, count);
@@ -190,7 +197,8 @@ export class FaultyDelivery implements Delivery {
         for (const version of versionsIn(reply, hint)) pass.seen.add(version);
         return reply;
       };
-      const step = async (name: string, effect: () => Promise<unknown>): Promise<unknown> => {
+      const step = async (name: string, effect: () => Promise<unknown>, readOnly = false): Promise<unknown> => {
+        if (readOnly) return effect();
         const send = async (): Promise<Reply> => ({ code: 200, body: await effect() });
         const reply = await this.#write(pass, local(`ctx.step ${name}`), send);
         if (!succeeded(reply)) throw new Error(`the step ${name} got no answer`);

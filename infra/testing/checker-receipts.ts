@@ -19,14 +19,24 @@ function statusWithReceipt(call: Call): Record<string, unknown> | undefined {
   return isRecord(status) ? status : undefined;
 }
 
+/** Whether this is the Receipt object of a foreign primary. */
+export const holdsStatus = (object: object): boolean =>
+  readPath(object, ["kind"]) === "Receipt" &&
+  "status" in object &&
+  object.status !== undefined &&
+  !readPath(object, ["spec", "refusal"]);
+
 const annotationsOf = (call: Call): string[] => patchedKeys(call, ["metadata", "annotations"]);
 
 /** Whether a write holds a receipt, or the record of who set which condition, and nothing of the controller's. */
 export function writesOnlyReceipt(call: Call): boolean {
-  if (call.verb === "apply") return sameResource(call.resource, RECEIPTS);
+  // The Receipt object of a foreign primary holds the controller's status too.
+  if (call.verb === "apply") return sameResource(call.resource, RECEIPTS) && !holdsStatus(call.body);
   if (statusWithReceipt(call)) return patchedKeys(call, ["status"]).length === 1;
   const annotations = annotationsOf(call);
-  return annotations.length > 0 && annotations.every((key) => key.startsWith(RECEIPT_PREFIX));
+  return (
+    annotations.length > 0 && annotations.every((key) => key.startsWith(RECEIPT_PREFIX) && !key.endsWith(".kinds"))
+  );
 }
 
 /**
@@ -37,7 +47,7 @@ export function admit(call: Call, home: Plan["home"]): Call | Reply {
   if (!home || call.verb !== "patch") return call;
   const status = statusWithReceipt(call);
   if (status) return { ...call, body: { ...call.body, status: { ...status, receipts: undefined } } };
-  const isReceipt = (key: string): boolean => key.startsWith(RECEIPT_PREFIX) && !key.endsWith(".conditions");
+  const isReceipt = (key: string): boolean => key.startsWith(RECEIPT_PREFIX) && !/\.(conditions|kinds)$/.test(key);
   if (home === "annotation" || !annotationsOf(call).some(isReceipt)) return call;
   return { code: 403, body: { reason: "Forbidden", message: "the checker keeps receipts off this object" } };
 }

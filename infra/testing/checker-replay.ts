@@ -31,7 +31,7 @@ export function recorded(fn: HostedFunction, recordings: Recording[]): HostedFun
     const decision = await fn.decide(given, {
       ...host,
       transport: { call: (call, signal) => note(canonicalJson(call), host.transport.call(call, signal)) },
-      step: (name, effect) => note(name, host.step ? host.step(name, effect) : effect()),
+      step: (name, effect, readOnly) => note(name, host.step ? host.step(name, effect, readOnly) : effect()),
     });
     if (asked === answers.length)
       recordings.push({ input, settings: host.settings, answers, status: statusIn(decision) });

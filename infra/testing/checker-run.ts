@@ -1,13 +1,17 @@
 import { randomUUID } from "node:crypto";
+import { localDelivery } from "../../shared/delivery/local/send.js";
 import { bodyOf } from "../../shared/kube/errors.js";
 import type { KubeObject } from "../../shared/kube/object.js";
+import { ANY } from "../../shared/kube/run-time-kinds.js";
 import { apiVersionOf, resourceName, type Call } from "../../shared/kube/transport.js";
-import type { FunctionDescription, Source } from "../../shared/protocol/description.js";
+import type { Source } from "../../shared/protocol/description.js";
+import { spansResource } from "../../shared/protocol/permission.js";
 import { receiptObjectName, receiptOf, type ReceiptSpec } from "../../shared/protocol/receipt-homes.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
 import { messageOf } from "../../shared/runtime/text.js";
 import { listReceiptObjects } from "../forwarder/audit.js";
 import { FaultyDelivery } from "./checker-faults.js";
+import { leavesItsNamespace, writtenKinds } from "./checker-footprint.js";
 import type { Plan } from "./checker-plan.js";
 import { recorded, type Recording } from "./checker-replay.js";
 import { isInMotion, Normaliser, type State } from "./checker-state.js";
@@ -45,14 +49,6 @@ export interface Sight {
 const PASS_TIMEOUT_MS = 600_000;
 const PROBES = 3;
 
-/** The kinds that the controllers can change. */
-export function writtenKinds({ controllers }: FunctionDescription): Source[] {
-  return controllers.flatMap(({ primary, sources }) => [
-    primary,
-    ...sources.filter(({ verbs }) => verbs.some((verb) => ["create", "apply", "patch", "delete"].includes(verb))),
-  ]);
-}
-
 /** One telling of a story, in a namespace of its own. */
 export class Run {
   readonly #normaliser: Normaliser;
@@ -67,7 +63,7 @@ export class Run {
     readonly delivery: FaultyDelivery,
   ) {
     this.#normaliser = new Normaliser(rouse.namespace, story.random ?? []);
-    const kinds = writtenKinds(delivery.fn.description);
+    const kinds = writtenKinds(delivery.fn.description).filter(({ kind, namespaced }) => namespaced && kind !== ANY);
     this.#kinds = [...new Map(kinds.map((kind) => [resourceName(kind.resource), kind])).values()];
   }
 
@@ -86,14 +82,14 @@ export class Run {
       const outside = await eventually("a moment with no hint due", async () => {
         const hints = rouse.hints.length;
         if (!rouse.idle) return false;
-        this.#objects = (await Promise.all(this.#kinds.map((kind) => this.#list(kind)))).flat();
+        this.#objects = await this.#readObjects();
         if (delivery.usesReceiptObjects) this.#receiptObjects = await listReceiptObjects(rouse.admin, rouse.namespace);
         const value: unknown = await story.outside?.(rouse);
         return rouse.idle && rouse.hints.length === hints && { value };
       });
-      const objects = this.#objects;
+      const objects = this.#objects.map((object) => this.#withStatusAside(object));
       const state = this.#normaliser.stateOf(delivery.trace.length - 1, objects, outside.value);
-      const kinds = new Set(this.#kinds.map(({ kind }) => kind));
+      const kinds = new Set(writtenKinds(delivery.fn.description).map(({ kind }) => kind));
       const inMotion =
         objects.some((object) => isInMotion(object, objects, kinds)) ||
         this.#primaries().some(
@@ -136,11 +132,45 @@ export class Run {
     );
   }
 
-  async #list({ resource, kind }: Source): Promise<KubeObject[]> {
-    const call: Call = { verb: "list", resource, namespace: this.rouse.namespace };
-    const reply = await this.rouse.admin.call(call);
-    const items = reply.code === 404 ? [] : bodyOf<{ items: KubeObject[] }>(call, reply).items;
-    return items.map((item) => ({ ...item, apiVersion: apiVersionOf(resource), kind }));
+  /** Stops, and takes away what could meet another run. */
+  async close(): Promise<void> {
+    const { rouse, delivery } = this;
+    const { description } = delivery.fn;
+    try {
+      await rouse.stop();
+      if (leavesItsNamespace(description)) await delivery.footprint.erase(rouse.admin, description, rouse.namespace);
+    } finally {
+      await rouse.close();
+    }
+  }
+
+  /** All of the declared kinds in the run's namespace, and whatever else of the controllers' kinds the run has written. */
+  async #readObjects(): Promise<KubeObject[]> {
+    const { namespace } = this.rouse;
+    const { footprint, fn } = this.delivery;
+    const listed = this.#kinds.map((kind) => ({ ...kind, namespace, name: undefined }));
+    const others = footprint
+      .of(fn.description)
+      .filter((each) => each.namespace !== namespace || !listed.some((kind) => spansResource(kind, each.resource)));
+    const reads = [...listed, ...others].map(async ({ kind, resource, namespace, name }) => {
+      const call: Call = name ? { verb: "get", resource, namespace, name } : { verb: "list", resource, namespace };
+      const reply = await this.rouse.admin.call(call);
+      if (reply.code === 404) return [];
+      const items = name ? [bodyOf<KubeObject>(call, reply)] : bodyOf<{ items: KubeObject[] }>(call, reply).items;
+      return items.map((item) => ({ ...item, apiVersion: apiVersionOf(resource), kind }));
+    });
+    return (await Promise.all(reads)).flat();
+  }
+
+  /** A foreign primary, with the status that each controller keeps in its Receipt object. */
+  #withStatusAside(object: KubeObject): KubeObject {
+    const aside = [...this.#receiptObjects.values()].filter(
+      ({ primary, live }) => live && primary.uid === object.metadata.uid,
+    );
+    return Object.assign(
+      { Receipt: Object.fromEntries(aside.map(({ controller, live }) => [controller, live?.status])) },
+      object,
+    );
   }
 
   #orFinding<T>(summary: string, work: () => Promise<T>): Promise<T> {
@@ -170,12 +200,19 @@ export async function startRun(
       const own = (delivery = new FaultyDelivery(recordings ? recorded(fn, recordings) : fn, options, plan));
       const { capacity, patienceMs } = own;
       return {
-        delivery: { capacity, patienceMs, send: (...given) => own.send(...given) },
+        delivery: {
+          capacity,
+          patienceMs,
+          send: (...given) => own.send(...given),
+          hook: localDelivery(fn, options).hook,
+        },
         busy: () => own.busy,
         stop: async () => own.stop(),
       };
     },
   });
   if (!delivery) throw new Error("the harness did not start");
+  const { footprint } = delivery;
+  rouse.observe = (call, reply) => footprint.note(call, reply);
   return new Run(story, rouse, delivery);
 }

@@ -1,5 +1,6 @@
 import type { KubeObject } from "../../shared/kube/object.js";
 import { withoutStatusReceipts } from "../../shared/protocol/fingerprint.js";
+import { CONTROLLER_LABEL, managerOf } from "../../shared/protocol/identity.js";
 import { readPath } from "../../shared/runtime/json-path.js";
 import { isRecord } from "../../shared/runtime/json.js";
 
@@ -33,7 +34,9 @@ function essenceOf(object: KubeObject): object | undefined {
     ownerReferences: ownerReferences.map(({ kind, name }) => `${kind}/${name}`).sort(),
     deletionTimestamp,
   };
-  const maker = ownerReferences.find((owner) => owner.controller && isBuiltin(owner));
+  const manager = managerOf(labels?.[CONTROLLER_LABEL] ?? "");
+  const isChild = object.metadata.managedFields?.some((entry) => entry.manager === manager);
+  const maker = !isChild && ownerReferences.find((owner) => owner.controller && isBuiltin(owner));
   if (maker) return maker.kind === "StatefulSet" ? { metadata } : undefined;
   const whole = { ...withoutStatusReceipts(object), apiVersion: undefined, kind: undefined, metadata };
   if (!isBuiltin(object)) return whole;
@@ -86,7 +89,8 @@ export class Normaliser {
     const fields: [string, string][] = [...leaves(outside)].map(([path, value]) => [`outside ${path}`, String(value)]);
     for (const object of objects) {
       const essence = essenceOf(object);
-      const id = `${object.kind}/${object.metadata.name}`;
+      const { namespace = this.namespace, name } = object.metadata;
+      const id = `${object.kind}/${namespace === this.namespace ? "" : `${namespace}/`}${name}`;
       if (essence) fields.push([id, "present"]);
       for (const [path, value] of leaves(essence)) {
         const relative = path.endsWith("observedGeneration");

@@ -1,8 +1,9 @@
 import { hostFunction, type HostedFunction } from "../../shared/pass/hosted.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
+import { leavesItsNamespace } from "./checker-footprint.js";
 import { describePlan, plansFor, sampleOf, stepsNeeded, type Plan, type Site } from "./checker-plan.js";
 import { divergenceOf, type Recording } from "./checker-replay.js";
-import { Finding, startRun, writtenKinds, type Run, type Sight, type Story } from "./checker-run.js";
+import { Finding, startRun, type Run, type Sight, type Story } from "./checker-run.js";
 import { differences, type State } from "./checker-state.js";
 import { installCrdsOf } from "./cluster.js";
 import { PATIENCE_MS } from "./eventually.js";
@@ -33,6 +34,7 @@ interface Failure {
 }
 
 const CLEAN: Plan = { faults: [] };
+const CLEAN_RUNS_DIFFER = "two clean runs differ; if a field is meant to, list it in `random`";
 const MOST_LINES_OF_A_STEP = 40;
 
 /** Whether a state has lasted long enough to be taken as final. */
@@ -60,7 +62,7 @@ function reach(run: Run, expected: State): Promise<void> {
 /** The state in which two clean runs both come to rest. */
 async function agreedState(first: Run, second: Run): Promise<State> {
   let state: State = new Map();
-  await insist("two clean runs differ; if a field is meant to, list it in `random`", async () => {
+  await insist(CLEAN_RUNS_DIFFER, async () => {
     const [a, b] = await Promise.all([first.look(), second.look()]);
     state = a.state;
     const complaints = differences(a.state, b.state);
@@ -104,7 +106,9 @@ function errorFor({ plan, finding, trace }: Failure): Error {
 
 const indent = (line: string): string => `  ${line}`;
 
-async function cleanRun(options: CheckOptions, fn: HostedFunction): Promise<{ states: State[]; sites: Site[] }> {
+type Clean = { states: State[]; sites: Site[] };
+
+async function cleanRunsTogether(options: CheckOptions, fn: HostedFunction): Promise<Clean> {
   const recordings: Recording[] = [];
   const runs = await Promise.all([startRun(options, CLEAN, recordings), startRun(options, CLEAN)]);
   const [first, second] = runs;
@@ -120,8 +124,29 @@ async function cleanRun(options: CheckOptions, fn: HostedFunction): Promise<{ st
   } catch (error) {
     throw errorFor(failureOf(first, error));
   } finally {
-    await Promise.all(runs.map(({ rouse }) => rouse.close()));
+    await Promise.all(runs.map((run) => run.close()));
   }
+}
+
+async function cleanRunsInTurn(options: CheckOptions, fn: HostedFunction): Promise<Clean> {
+  const recordings: Recording[] = [];
+  const first = await startRun(options, CLEAN, recordings);
+  const states: State[] = [];
+  try {
+    while (states.length < options.steps.length) {
+      await first.takeStep();
+      states.push(await agreedState(first, first));
+      await first.requireSilence();
+    }
+    await requireDeterminism(fn, recordings);
+  } catch (error) {
+    throw errorFor(failureOf(first, error));
+  } finally {
+    await first.close();
+  }
+  const { failure } = await faultyRun(options, states, CLEAN);
+  if (failure) throw errorFor({ ...failure, finding: new Finding(CLEAN_RUNS_DIFFER, failure.finding.details) });
+  return { states, sites: first.delivery.sites };
 }
 
 async function faultyRun(
@@ -143,7 +168,7 @@ async function faultyRun(
   } catch (error) {
     return { injected: delivery.injected.size, failure: failureOf(run, error) };
   } finally {
-    await run.rouse.close();
+    await run.close();
   }
 }
 
@@ -169,16 +194,12 @@ async function tryPlans(
   return { injected, shortest: failures[0] };
 }
 
-function checkOptions({ steps, sample, concurrency }: CheckOptions, fn: HostedFunction): void {
+function checkOptions({ steps, sample, concurrency }: CheckOptions): void {
   if (!Array.isArray(steps) || steps.length === 0) throw new Error("checkConvergence needs at least one step");
   for (const [name, value] of Object.entries({ sample, concurrency })) {
     if (value !== undefined && !(Number.isInteger(value) && value > 0))
       throw new Error(`${name} must be a whole number above 0, not ${value}`);
   }
-  const shared = writtenKinds(fn.description).find(
-    ({ namespaced, namespace = "*" }) => !namespaced || namespace !== "*",
-  );
-  if (shared) throw new Error(`each run has a namespace of its own, but all would write the same ${shared.kind}`);
 }
 
 /**
@@ -190,6 +211,9 @@ function checkOptions({ steps, sample, concurrency }: CheckOptions, fn: HostedFu
  * It compares the objects, in the run's namespace, of the kinds that the controllers can write. It tries one fault for
  * each primary in a step, not combinations, and finds only what the story leads to. The namespaces stay behind.
  *
+ * If the controllers can write outside their primary's namespace, the runs go one at a time. What each has written
+ * anywhere is compared too, and what it has created is deleted before the next.
+ *
  * @example
  * await checkConvergence({
  *   cluster: sandbox,
@@ -200,15 +224,19 @@ function checkOptions({ steps, sample, concurrency }: CheckOptions, fn: HostedFu
  *   ],
  * });
  */
-export async function checkConvergence(options: CheckOptions): Promise<CheckReport> {
-  const { cluster, installCrds = true, sample = Infinity } = options;
-  const fn = hostFunction("test", options.controllers, "test");
-  checkOptions(options, fn);
+export async function checkConvergence(given: CheckOptions): Promise<CheckReport> {
+  const { cluster, installCrds = true, sample = Infinity } = given;
+  const fn = hostFunction("test", given.controllers, "test");
+  checkOptions(given);
+  const inTurn = leavesItsNamespace(fn.description);
+  const options = inTurn ? { ...given, concurrency: 1 } : given;
   if (installCrds) await installCrdsOf(fn, cluster);
-  const { states, sites } = await cleanRun(options, fn);
+  const { states, sites } = await (inTurn ? cleanRunsInTurn : cleanRunsTogether)(options, fn);
   if (sites.length === 0) throw new Error("the controllers wrote nothing: no step creates one of their resources");
 
-  const plans = sampleOf(plansFor(sites), sample);
+  // A forwarder that knows only version 1 receipts refuses a later description.
+  const possible = plansFor(sites).filter(({ mixed }) => !mixed || fn.description.v === 1);
+  const plans = sampleOf(possible, sample);
   const { injected, shortest } = await tryPlans(options, states, plans);
   if (shortest) {
     const { faults } = shortest.plan;

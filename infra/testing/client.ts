@@ -1,9 +1,10 @@
 import { bodyOf } from "../../shared/kube/errors.js";
 import type { AnyKind, Live, ManifestMetadata } from "../../shared/kube/kind.js";
-import type { Labels } from "../../shared/kube/object.js";
+import type { KubeObject, Labels } from "../../shared/kube/object.js";
 import { formatSelector } from "../../shared/kube/selector.js";
-import type { Call, Resource, Transport } from "../../shared/kube/transport.js";
+import type { Call, Reply, Resource, Transport } from "../../shared/kube/transport.js";
 import { withoutStatusReceipts } from "../../shared/protocol/fingerprint.js";
+import { RECEIPTS, type ReceiptSpec } from "../../shared/protocol/receipt-homes.js";
 import { isRecord } from "../../shared/runtime/json.js";
 import { eventually } from "./eventually.js";
 
@@ -20,6 +21,11 @@ interface WriteOptions extends Where {
   /** The field manager: `test` unless given. */
   manager?: string;
   subresource?: string;
+}
+
+interface ReceiptObject extends KubeObject {
+  spec: Pick<ReceiptSpec, "controller" | "primary">;
+  status: Record<string, unknown>;
 }
 
 /** Unchecked beyond its name, so that a test can hand the cluster something invalid. */
@@ -40,10 +46,21 @@ function withReceiptsHidden<T>(body: T): T {
 
 /** Acts on the cluster as its administrator. Namespaced kinds are in `namespace` unless told otherwise. */
 export class TestClient {
+  readonly admin: Transport;
+  /** @internal It is told of each call that the test makes. */
+  observe: ((call: Call, reply: Reply) => void) | undefined;
+
   constructor(
-    readonly admin: Transport,
+    admin: Transport,
     readonly namespace: string,
-  ) {}
+  ) {
+    const call: Transport["call"] = async (each, signal) => {
+      const reply = await admin.call(each, signal);
+      this.observe?.(each, reply);
+      return reply;
+    };
+    this.admin = { ...admin, call };
+  }
 
   create<K extends AnyKind>(kind: K, draft: Draft, options: WriteOptions = {}): Promise<Live<K>> {
     return this.#write("create", kind, draft, options);
@@ -109,6 +126,36 @@ export class TestClient {
       throw new Error(`its status is ${JSON.stringify("status" in object ? object.status : undefined)}`);
     };
     return this.waitFor(`${kind.kind} ${name} to ${test ? `meet ${String(test)}` : "exist"}`, check, timeoutMs);
+  }
+
+  /**
+   * Like `until`, for a primary whose kind is not from `defineResource`. It gives the Receipt object, which holds the
+   * conditions and `ctx.status`. Name the `controller` if several serve the primary.
+   */
+  untilReceipt(
+    kind: AnyKind,
+    name: string,
+    test?: (receipt: ReceiptObject) => unknown,
+    { timeoutMs, controller, ...where }: WaitOptions & { controller?: string } = {},
+  ): Promise<ReceiptObject> {
+    const check = async (): Promise<ReceiptObject> => {
+      const { uid } = (await this.get(kind, name, where)).metadata;
+      const all = await this.#send<{ items: ReceiptObject[] }>({
+        verb: "list",
+        resource: RECEIPTS,
+        namespace: this.namespace,
+      });
+      const receipt = all.items.find(
+        ({ spec }) => spec.primary.uid === uid && spec.controller === (controller ?? spec.controller),
+      );
+      if (receipt?.status && (!test || (await test(receipt)))) return receipt;
+      throw new Error(receipt ? `its status is ${JSON.stringify(receipt.status)}` : "it has none");
+    };
+    return this.waitFor(
+      `the Receipt of ${kind.kind} ${name}${test ? ` to meet ${String(test)}` : ""}`,
+      check,
+      timeoutMs,
+    );
   }
 
   async untilGone(kind: AnyKind, name: string, { timeoutMs, ...where }: WaitOptions = {}): Promise<void> {

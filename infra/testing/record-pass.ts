@@ -48,12 +48,24 @@ export async function recordPass(
   if (harness.stats) throw new Error("recordPass needs a harness that is stopped: pass `start: false`, or call stop()");
   const fn = hostFunction("test", controller, "test");
   const cluster = "test";
-  const hint = hintFor(controller.name, cluster, await harness.get(controller.options.for, name, { namespace }));
+  const install = fn.description.v === 2 ? harness.namespace : undefined;
+  const hint = hintFor(
+    controller.name,
+    cluster,
+    await harness.get(controller.options.for, name, { namespace }),
+    install,
+  );
   let transcript: Transcript | undefined;
   // After a conflict the pass starts again, and the last attempt is the one that counts.
   const decide: HostedFunction["decide"] = async (input, host) => {
     const pending: Promise<TranscriptEntry>[] = [];
-    const start = { primary: asJson(input.primary), now: new Date(input.now).toISOString(), seed: input.seed };
+    const start = {
+      primary: asJson(input.primary),
+      now: new Date(input.now).toISOString(),
+      seed: input.seed,
+      install,
+      receiptObject: input.receiptObject,
+    };
     const decision = await fn.decide(input, recording(host, pending));
     if (host.signal.aborted) throw host.signal.reason;
     transcript = { v: 1, controller: controller.name, cluster, ...start, entries: await Promise.all(pending) };

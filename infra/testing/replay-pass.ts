@@ -13,7 +13,7 @@ import { silentLog } from "../../shared/runtime/log.js";
 import { hintFor, parseTranscript, type TranscriptEntry } from "./transcript.js";
 
 export interface ReplayedPass {
-  /** The primary's whole status after the pass. */
+  /** The primary's whole status after the pass, or its Receipt object's if its kind is not from `defineResource`. */
   status: Record<string, unknown> & { conditions: Condition[] };
   /** The calls that could change something, other than those for the status, Events and the receipt. */
   writes: Call[];
@@ -48,10 +48,13 @@ export async function replayPass(
   transcript: unknown,
   { settings = {} }: { settings?: Record<string, string> } = {},
 ): Promise<ReplayedPass> {
-  const { primary, entries, cluster, now, seed, ...recorded } = parseTranscript(structuredClone(transcript));
+  const { primary, entries, cluster, now, seed, install, receiptObject, ...recorded } = parseTranscript(
+    structuredClone(transcript),
+  );
   if (recorded.controller !== controller.name)
     throw new Error(`the transcript is of the controller ${recorded.controller}, not ${controller.name}`);
-  const stored = asJson(statusOf(withoutStatusReceipts(primary)));
+  // A pass over a foreign primary gives its whole status, and any other gives a patch.
+  const stored = controller.description.primary.foreign ? {} : asJson(statusOf(withoutStatusReceipts(primary)));
   const asked: Pick<ReplayedPass, "writes" | "steps"> = { writes: [], steps: [] };
   const strayed = new AbortController();
 
@@ -65,7 +68,14 @@ export async function replayPass(
   }
 
   const decision = await hostFunction("test", controller, "test").decide(
-    { hint: hintFor(controller.name, cluster, primary), primary, last: true, now: Date.parse(now), seed },
+    {
+      hint: hintFor(controller.name, cluster, primary, install),
+      primary,
+      receiptObject,
+      last: true,
+      now: Date.parse(now),
+      seed,
+    },
     {
       settings,
       log: silentLog,

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { isKubeObject, type KubeObject } from "../../shared/kube/object.js";
 import type { Call, Reply } from "../../shared/kube/transport.js";
 import type { Hint } from "../../shared/protocol/hint.js";
+import { receiptSpecSchema, type ReceiptSpec } from "../../shared/protocol/receipt-homes.js";
 import { isRecord } from "../../shared/runtime/json.js";
 import { invalidPaths } from "../../shared/runtime/schema-errors.js";
 
@@ -15,6 +16,9 @@ export interface Transcript {
   primary: KubeObject;
   now: string;
   seed: string;
+  /** For a controller that needs Receipt objects: their namespace, and the primary's as the pass found it. */
+  install?: string;
+  receiptObject?: ReceiptSpec;
   /** In the order in which they were asked for. */
   entries: TranscriptEntry[];
 }
@@ -26,10 +30,14 @@ const schema: z.ZodType<Transcript> = z.object({
   primary: z.custom<KubeObject>(isKubeObject),
   now: z.iso.datetime({ offset: true }),
   seed: z.string(),
+  install: z.string().optional(),
+  receiptObject: z.optional(receiptSpecSchema),
   entries: z.array(
     z.union([
       z.object({
-        call: z.custom<Call>((call) => isRecord(call) && (call.verb === "service" || isRecord(call.resource))),
+        call: z.custom<Call>(
+          (call) => isRecord(call) && (call.verb === "service" || call.verb === "discover" || isRecord(call.resource)),
+        ),
         reply: z.custom<Reply>((reply) => isRecord(reply) && Number.isInteger(reply.code)),
       }),
       z.object({ step: z.string(), outcome: z.looseObject({}) }),
@@ -44,7 +52,17 @@ export function parseTranscript(json: unknown): Transcript {
 }
 
 /** Its id is fixed, because the jitter of a back-off derives from it. */
-export function hintFor(controller: string, cluster: string, { metadata }: KubeObject): Hint {
+export function hintFor(controller: string, cluster: string, { metadata }: KubeObject, install?: string): Hint {
   const { namespace, name, uid } = metadata;
-  return { v: 1, id: "transcript", cluster, controller, namespace, name, uid, cause: "new" };
+  return {
+    v: 1,
+    id: "transcript",
+    cluster,
+    controller,
+    namespace,
+    name,
+    uid,
+    cause: "new",
+    ...(install && { reads: 2, install }),
+  };
 }

@@ -41,7 +41,7 @@ async function readReceiptObject({ hint, controller, transport, signal }: Frame)
 /** Gives an outcome instead if there is no primary to run the controller over. */
 export async function load(frame: Frame, { briefing, first, prefetchUntil }: LoadOptions): Promise<Loaded | Outcome> {
   const { hint, controller } = frame;
-  const copy = first ? briefing?.primary : undefined;
+  const copy = first && !controller.primary.foreign ? briefing?.primary : undefined;
   const prefetcher = briefing && prefetchUntil && new Prefetcher(frame, briefing.children, prefetchUntil);
   const [primary, receiptObject] = await Promise.all([
     copy ?? readPrimary(frame),

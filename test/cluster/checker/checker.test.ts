@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
-import { ConfigMap, Secret, timestamp } from "rouse";
+import { ClusterRole, ConfigMap, Secret, timestamp } from "rouse";
 import { checkConvergence } from "rouse/testing";
 import { describe, expect, inject, test } from "vitest";
 import { listReceiptObjects } from "../../../infra/forwarder/audit.js";
 import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
-import { Realm, Widget } from "../core/resources.js";
+import { Widget } from "../core/resources.js";
 import { configMap, createWidget, editWidget, mirror, widgetController } from "../core/widget.js";
 
 const create = (rouse) => createWidget(rouse);
@@ -160,6 +160,17 @@ describe.concurrent("the checker", () => {
     await expect(check(mirror, [])).rejects.toThrow("at least one step");
     await expect(check(mirror, [create], { sample: 0 })).rejects.toThrow("sample must be a whole number above 0");
     await expect(check(mirror, [() => {}])).rejects.toThrow("the controllers wrote nothing");
-    expect(await verdict({ for: Realm, reconcile() {} })).toContain("all would write the same Realm");
+  });
+
+  test("takes a cluster-scoped controller, whose runs go one at a time and can use the same names", async () => {
+    const labels = { "test.rouse.dev/checked": "yes" };
+    const controller = widgetController({
+      for: ClusterRole.labelled(labels),
+      reconcile: async ({ metadata }, ctx) =>
+        void (await ctx.apply(ConfigMap.of({ metadata: { namespace: metadata.annotations.home, name: "note" } }))),
+    });
+    const make = (rouse) =>
+      rouse.create(ClusterRole, { metadata: { name: "checked", labels, annotations: { home: rouse.namespace } } });
+    expect(await check(controller, [make], { sample: 3 })).toEqual({ writes: 2, runs: 3, faults: 3, unreached: 0 });
   });
 });
