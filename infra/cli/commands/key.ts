@@ -68,7 +68,7 @@ async function retire(store: Store, cluster: string, id: string | undefined, loc
 }
 
 export function addKeyCommand(program: Command): void {
-  const key = program.command("key").description("manage the keys with which clusters sign relay requests");
+  const key = program.command("key").description("manage the keys with which clusters sign relay requests, and hooks on sqs");
   const creating = key
     .command("new <cluster>")
     .description("add a key for a cluster and print it; older keys stay valid")
