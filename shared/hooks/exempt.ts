@@ -1,19 +1,15 @@
 // The writes that no hook judges. A stored object may be invalid by today's rules, and these must go through even then.
 import type { KubeObject } from "../kube/object.js";
-import { hasLabels, labelOf } from "../kube/selector.js";
-import { ALL_NAMESPACES, type Source } from "../protocol/description.js";
+import { ALL_NAMESPACES, selects, type Source } from "../protocol/description.js";
 import { RECEIPT_PREFIX } from "../protocol/fingerprint.js";
 import { PAUSED_ANNOTATION, POKED_ANNOTATION } from "../protocol/identity.js";
 import { canonicalJson } from "../runtime/json.js";
 
 function isSelected(primary: Source, { metadata }: KubeObject): boolean {
-  const { name = metadata.name, namespace = ALL_NAMESPACES, labels, annotations = {} } = primary;
-  const annotated = Object.entries(annotations).every(([key, wanted]) => {
-    const value = labelOf(metadata.annotations, key);
-    return wanted === null ? value !== undefined : value === wanted;
-  });
-  const placed = name === metadata.name && [ALL_NAMESPACES, metadata.namespace].includes(namespace);
-  return placed && annotated && hasLabels(metadata.labels, labels);
+  const { name = metadata.name, namespace = ALL_NAMESPACES } = primary;
+  return (
+    name === metadata.name && [ALL_NAMESPACES, metadata.namespace].includes(namespace) && selects(primary, metadata)
+  );
 }
 
 const isRousesOwn = (key: string): boolean =>

@@ -3,11 +3,12 @@ import { ReconcileError } from "../author/errors.js";
 import { SPEC_ACCEPTED } from "../author/spec-accepted.js";
 import { listProblems } from "../hooks/review.js";
 import { storedConditions } from "../kube/conditions.js";
-import { statusOf, type KubeObject } from "../kube/object.js";
+import type { KubeObject } from "../kube/object.js";
 import { isCustomResource } from "../schema/resource.js";
 import type { Attempt } from "./attempt.js";
 import { authorCopy, describeProblems, droppedPaths, specOf } from "./author-copy.js";
 import { draftCondition } from "./conditions.js";
+import { storedStatus } from "./status.js";
 import { withContext, type Status } from "./with-context.js";
 
 /** The primary as `finalize` and `invalid` see it. */
@@ -19,7 +20,7 @@ export function unvalidated({ controller }: Attempt, primary: KubeObject): KubeO
 async function refuseSpec(attempt: Attempt, status: Status, message: string): Promise<never> {
   const { options } = attempt.controller;
   // A failed pass keeps the conditions that it did not set, and this one would go on approving of the spec.
-  if (storedConditions(statusOf(attempt.input.primary)).some(({ type }) => type === SPEC_ACCEPTED))
+  if (storedConditions(storedStatus(attempt)).some(({ type }) => type === SPEC_ACCEPTED))
     attempt.conditions.set(SPEC_ACCEPTED, draftCondition(SPEC_ACCEPTED, false, "InvalidSpec", message));
   if (options.invalid) {
     const primary = unvalidated(attempt, attempt.input.primary);

@@ -36,7 +36,7 @@ const CASES = [
     ["ConfigMap", "Service"],
     /Service/,
   ],
-  ["a write", "for: Widget, validate(_, ctx) { ctx.get; }", ["get", "apply"], /'apply' does not exist/],
+  ["a write", "for: Widget, validate(_, ctx) { ctx.get; }", [".get", ".apply"], /'apply' does not exist/],
   [
     "the data of a Secret that is read",
     'for: Widget, async validate(_, ctx) { (await ctx.get(Secret, "a"))?.keys[0]; }',

@@ -1,5 +1,5 @@
 // No webhook is installed here: the pass alone runs the hooks.
-import { ConfigMap, Secret } from "rouse";
+import { ConfigMap, defineController, Secret } from "rouse";
 import { conditionOf } from "rouse/testing";
 import { expect } from "vitest";
 import { scenarios } from "../../support/scenarios.js";
@@ -43,4 +43,39 @@ scenarios("with no webhook, a pass", { controllers }, (scenario) => {
       expect(rouse.hints.map(({ cause }) => cause)).toEqual(["new", "input"]);
     },
   );
+});
+
+const passwords = defineController({
+  name: "passwords",
+  for: Secret.labelled({ checked: "yes" }),
+  owns: [ConfigMap],
+  default({ metadata, keys }) {
+    metadata.labels.keys ??= keys.join(".");
+  },
+  validate({ data }, ctx) {
+    if (atob(data.password).length < 12) ctx.refuse("data.password", `${atob(data.password)} is too short`);
+  },
+  async reconcile({ metadata, data }, ctx) {
+    await ctx.apply(configMap("seen", { keys: metadata.labels.keys, length: `${atob(data.password).length}` }));
+  },
+});
+
+scenarios("with no webhook, a pass over a Secret", { controllers: passwords }, (scenario) => {
+  scenario("refuses it without quoting it, and gives reconcile its defaults with its data", async (rouse) => {
+    await rouse.create(Secret, {
+      metadata: { name: "s", labels: { checked: "yes" } },
+      stringData: { password: "hunter2" },
+    });
+    await rouse.settle();
+    const failures = rouse.logs.filter(({ message }) => message === "pass failed");
+    expect(failures.map(({ fields }) => fields.error)).toEqual([
+      expect.stringContaining("data.password: *** is too short"),
+    ]);
+    expect(JSON.stringify([rouse.logs, rouse.writes])).not.toContain("hunter2");
+
+    const { metadata } = await rouse.patch(Secret, "s", { stringData: { password: "twelve chars" } });
+    expect((await rouse.until(ConfigMap, "seen")).data).toEqual({ keys: "password", length: "12" });
+    await rouse.settle();
+    expect((await rouse.get(Secret, "s")).metadata).toEqual(metadata);
+  });
 });
