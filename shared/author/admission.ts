@@ -4,6 +4,7 @@ import type { LiveMetadata } from "../kube/object.js";
 import type { ControllerDescription } from "../protocol/description.js";
 import type { Log } from "../runtime/log.js";
 import type { InNamespace, ListOptions } from "./context.js";
+import type { Readable } from "./declared.js";
 
 /** A new object has no uid or version yet. In `default`, its name is empty if it was sent with `generateName`. */
 type SubmittedMetadata = Pick<LiveMetadata, "name"> & Partial<LiveMetadata>;
@@ -23,8 +24,12 @@ export interface AdmissionContext<
   Config = unknown,
 > {
   /** Reads one object. In a pass this subscribes to it. A Secret comes with its `keys`, and without their values. */
-  get<K extends Declared>(kind: K, name: string, options?: InNamespace): Promise<Withheld<Live<K>> | undefined>;
-  list<K extends Declared>(kind: K, options?: ListOptions): Promise<Withheld<Live<K>>[]>;
+  get<K extends AnyKind>(
+    kind: Readable<K, Declared>,
+    name: string,
+    options?: InNamespace,
+  ): Promise<Withheld<Live<K>> | undefined>;
+  list<K extends AnyKind>(kind: Readable<K, Declared>, options?: ListOptions): Promise<Withheld<Live<K>>[]>;
   /** `pass` when a pass runs the hook on the stored object. */
   readonly operation: "create" | "update" | "pass";
   /** The object that an update replaces. It is `undefined` otherwise, and also if its spec fails the schema. */

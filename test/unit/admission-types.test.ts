@@ -34,7 +34,7 @@ const CASES = [
     "a read of an undeclared kind",
     "for: Widget, validate(_, ctx) { ctx.list(ConfigMap); }",
     ["ConfigMap", "Service"],
-    /Service/,
+    /add Service to reads/,
   ],
   ["a write", "for: Widget, validate(_, ctx) { ctx.get; }", [".get", ".apply"], /'apply' does not exist/],
   [
