@@ -14,7 +14,7 @@ async function show(
   if (manifests?.length === 0) throw new Error(`there are no objects in ${flags.filename?.join(", ")}`);
   const scope = await openScope(flags, { needsCode: true });
   const result = await plan(scope, { ...flags, words, manifests, env: process.env });
-  const acts = result.changes.length > 0 || result.passes.some(({ stoppedAt }) => stoppedAt);
+  const acts = result.changes.length > 0 || result.passes.some(({ steps, stoppedAt }) => steps.length > 0 || stoppedAt);
   const fails = result.refusals.length > 0 || result.passes.some(({ error }) => error);
   finish(flags, result, planLines(result), fails ? 1 : acts ? FOUND : 0);
 }
@@ -24,8 +24,8 @@ export function addPlanCommand(program: Command): void {
     .command("plan")
     .summary("show what a pass would change, by server-side dry run of the code on this machine")
     .description(
-      "show what the CRDs and a pass would change, by server-side dry run of the code on this machine. A pass is shown only up " +
-        "to its first ctx.step, or Service call other than GET, as a plan runs neither. A pass that would fail, or a CRD that would be refused, is an error",
+      "show what the CRDs and a pass would change, by server-side dry run of the code on this machine. It runs each ctx.readStep, and " +
+        "only lists each ctx.step. A pass is shown up to where it needs the result of one, or makes a Service call other than GET. A pass that would fail, or a CRD that would be refused, is an error",
     )
     .argument("[kind/name...]", "or a kind alone; default: those in the files, else all in the namespace")
     .option("-f, --filename <path>", "as if this file, this folder or - (standard input) were applied first", repeated)
@@ -34,6 +34,6 @@ export function addPlanCommand(program: Command): void {
   operating(command, {
     functions: "those in functions/, else the bundled",
     examples: ["rouse plan ams/notebook", "rouse plan -f notebook.yaml", "rouse plan -A"],
-    exitCodes: "0 no changes; 3 changes, or a pass is shown only in part",
+    exitCodes: "0 no changes; 3 changes or steps, or a pass is shown only in part",
   });
 }

@@ -70,6 +70,21 @@ export class Overlay implements Transport {
     return reply;
   }
 
+  /** Gives a function that takes back all that is written from now on. */
+  checkpoint(): () => void {
+    const saved = [...this.entries];
+    return () => {
+      this.entries.clear();
+      for (const [key, entry] of saved) this.entries.set(key, entry);
+    };
+  }
+
+  /** Takes a change as made, without asking the server. */
+  assume(entry: Entry): void {
+    const object = entry.after ?? entry.before;
+    if (object) this.entries.set(`${entry.resource}/${objectKey(object.metadata)}`, entry);
+  }
+
   async #write(call: Write, entry: Entry): Promise<Reply> {
     const { before, after } = entry;
     const dryRun = (changed: Write = call): Promise<Reply> => this.server.call({ ...changed, dryRun: true });

@@ -36,6 +36,8 @@ export interface Plan {
 }
 
 const INSTALLED_CRDS = "The server tries each write against the installed CRDs, which differ from this code's.";
+const STEPS_ASSUMED =
+  "A plan runs only read-only steps. It assumes that the others succeed, and that no pass compares their results with a value.";
 
 function codeLacking({ guessed, install, descriptions }: Scope): string | undefined {
   const names = (install?.descriptions ?? []).map(({ name }) => name);
@@ -63,7 +65,7 @@ async function planWith(mask: Mask, scope: Scope, request: PlanRequest): Promise
   const named = words.length > 1 || first?.includes("/");
   if (named && allNamespaces)
     throw new UsageError("-A goes with a kind or with nothing; give a name its namespace with -n");
-  const { install, hosted } = scope;
+  const { install, installNamespace, hosted } = scope;
   for (const { object } of manifests ?? []) if (object.kind === "Secret") mask.learn(object);
   const overlay = new Overlay(mask.watching(scope.connection));
   const transport = mask.watching(overlay);
@@ -95,12 +97,13 @@ async function planWith(mask: Mask, scope: Scope, request: PlanRequest): Promise
   }
   const installed = install?.delivery === "local" && (await secretData(transport, scope, INSTALL.settingsSecret));
   const settings = mask.watchingSettings({ ...installed, ...env });
-  const stage = { overlay: transport, cluster: install?.cluster ?? "default", settings };
+  const stage = { overlay, transport, cluster: install?.cluster ?? "default", installNamespace, settings };
 
   const passes: Plan["passes"] = [];
   for (const primary of new Map(primaries.map((each) => [each.object.metadata.uid, each])).values()) {
     const { kind, metadata } = primary.object;
-    if (isPaused(primary.object)) notes.push(`${titleOf(primary.object)} is paused. This is what resuming would do.`);
+    const pausedNote = `${titleOf(primary.object)} is paused. This is what resuming would do.`;
+    if (isPaused(primary.object)) notes.push(pausedNote);
     for (const { function: name, controller, epoch: described, checkIn } of controllersOf(scope, primary)) {
       const fn = hosted.find(({ description }) => description.name === name);
       if (!fn) continue;
@@ -108,14 +111,21 @@ async function planWith(mask: Mask, scope: Scope, request: PlanRequest): Promise
       const epoch = expectedEpochOf(checkIn, described);
       if (epoch && !epochMatches(epoch, local))
         notes.push(`This is epoch ${local} of ${name}; the cluster expects ${epoch}.`);
-      const { stoppedAt, error } = await rehearse(stage, fn, controller, primary.object);
+      const { paused, ...rehearsal } = await rehearse(stage, fn, controller, primary.object);
+      if (paused) notes.push(pausedNote);
       const place = { kind, namespace: metadata.namespace, name: metadata.name };
-      passes.push({ ...place, controller: controller.name, stoppedAt, error });
+      passes.push({ ...place, controller: controller.name, ...rehearsal });
     }
   }
+  if (passes.some(({ steps }) => steps.length > 0)) notes.push(STEPS_ASSUMED);
   const masked = (text: string | undefined): string | undefined => text && mask.text(text);
   return {
-    passes: passes.map((pass) => ({ ...pass, stoppedAt: masked(pass.stoppedAt), error: masked(pass.error) })),
+    passes: passes.map((pass) => ({
+      ...pass,
+      steps: pass.steps.map((name) => mask.text(name)),
+      stoppedAt: masked(pass.stoppedAt),
+      error: masked(pass.error),
+    })),
     changes: changesIn(overlay.entries.values(), mask),
     refusals,
     notes: [...new Set(notes)],
@@ -130,23 +140,25 @@ export function plan(scope: Scope, request: PlanRequest): Promise<Plan> {
   });
 }
 
+function endingOf({ kind, steps, stoppedAt, error, ...place }: Plan["passes"][number]): Line[] {
+  const pass = `The pass over ${kind} ${objectKey(place)}`;
+  const lines = steps.map((name): Line => ({ text: `${pass} would take the step "${name}".`, colour: "yellow" }));
+  if (error) lines.push({ text: `${pass} would fail: ${error}`, colour: "red" });
+  if (stoppedAt) {
+    const text = `${pass} is shown up to ${stoppedAt}. The rest needs a result that a plan does not have, and may change more.`;
+    lines.push({ text, colour: "yellow" });
+  }
+  return lines;
+}
+
 export function planLines({ passes, changes, refusals, notes }: Plan): Line[] {
-  const endings = passes.flatMap(({ kind, stoppedAt, error, ...place }): Line[] => {
-    const pass = `The pass over ${kind} ${objectKey(place)}`;
-    if (error) return [{ text: `${pass} would fail: ${error}`, colour: "red" }];
-    return stoppedAt
-      ? [
-          {
-            text: `${pass} is shown up to ${stoppedAt}, which a plan does not run. It may go on to change more.`,
-            colour: "yellow",
-          },
-        ]
-      : [];
-  });
+  const endings = passes.flatMap(endingOf);
   const counts = ["create", "update", "delete"].map(
     (action) => `${changes.filter((change) => change.action === action).length} to ${action}`,
   );
-  const total = changes.length > 0 ? counts.join(", ") : "no changes";
+  const steps = passes.flatMap((pass) => pass.steps).length;
+  const outside = steps > 0 ? `, ${counted(steps, "step", "steps")} to take` : "";
+  const total = (changes.length > 0 ? counts.join(", ") : "no changes") + outside;
   const stopped = passes.filter(({ stoppedAt }) => stoppedAt).length;
   const partial = stopped > 0 ? `, ${stopped} shown only in part` : "";
   const summary = `${counted(passes.length, "pass", "passes")}${partial}: ${total}${partial && " so far"}`;

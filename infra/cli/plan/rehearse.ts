@@ -1,79 +1,88 @@
 import { randomBytes, randomUUID } from "node:crypto";
-import { ApiError, describeCall } from "../../../shared/kube/errors.js";
+import { ApiError } from "../../../shared/kube/errors.js";
 import { isKubeObject, type KubeObject } from "../../../shared/kube/object.js";
-import { succeeded, type Call, type Reply, type Transport } from "../../../shared/kube/transport.js";
-import type { PassHost } from "../../../shared/pass/decision.js";
+import { succeeded, type Call, type Transport } from "../../../shared/kube/transport.js";
+import type { PassHost, PassInput } from "../../../shared/pass/decision.js";
 import type { HostedFunction } from "../../../shared/pass/hosted.js";
-import { DEFAULT_PASS_TIMEOUT_MS } from "../../../shared/pass/run.js";
 import type { ControllerDescription } from "../../../shared/protocol/description.js";
-import { PAUSED_ANNOTATION } from "../../../shared/protocol/identity.js";
-import { deadline, systemClock } from "../../../shared/runtime/clock.js";
+import type { Hint } from "../../../shared/protocol/hint.js";
+import { isPaused, PAUSED_ANNOTATION } from "../../../shared/protocol/identity.js";
+import { receiptSpecOf } from "../../../shared/protocol/receipt-homes.js";
 import { silentLog } from "../../../shared/runtime/log.js";
+import type { Overlay } from "./overlay.js";
+import { receiptAside } from "./receipt-aside.js";
+import { walkPastSteps, type Pass } from "./steps.js";
 
 export interface Rehearsal {
+  /** The steps that it would take. None was run. */
+  steps: string[];
   /** The step or Service call at which it stopped, as what follows depends on a result that it cannot have. */
   stoppedAt?: string;
   error?: string;
+  /** `rouse pause` has marked the primary's Receipt object. */
+  paused?: boolean;
 }
 
 export interface Stage extends Pick<PassHost, "settings"> {
-  overlay: Transport;
+  overlay: Overlay;
+  /** The way to `overlay`, on which the values to mask are learnt. */
+  transport: Transport;
   cluster: string;
+  installNamespace: string;
 }
 
-function unpaused(primary: KubeObject): KubeObject {
-  const { [PAUSED_ANNOTATION]: _paused, ...annotations } = primary.metadata.annotations ?? {};
-  return { ...primary, metadata: { ...primary.metadata, annotations } };
+function unpaused(object: KubeObject): KubeObject {
+  const { [PAUSED_ANNOTATION]: _paused, ...annotations } = object.metadata.annotations ?? {};
+  return { ...object, metadata: { ...object.metadata, annotations } };
 }
 
 /** Runs one pass against the overlay, as if the primary were not paused. It leaves no Event and no receipt. */
 export async function rehearse(
-  { overlay, cluster, settings }: Stage,
+  { overlay, transport, cluster, installNamespace: install, settings }: Stage,
   fn: HostedFunction,
   controller: ControllerDescription,
   { metadata: { namespace, name, uid } }: KubeObject,
 ): Promise<Rehearsal> {
   const target = { resource: controller.primary.resource, namespace, name };
   // An earlier pass of this plan may have changed it.
-  const { body: primary } = await overlay.call({ verb: "get", ...target });
-  if (!isKubeObject(primary)) return {};
+  const { body: primary } = await transport.call({ verb: "get", ...target });
+  if (!isKubeObject(primary)) return { steps: [] };
 
-  const halt = new AbortController();
-  const limit = deadline(systemClock, DEFAULT_PASS_TIMEOUT_MS, "the pass ran out of time", halt.signal);
-  const calls: Promise<Reply>[] = [];
-  let stoppedAt: string | undefined;
-  function stop(what: string): Promise<never> {
-    stoppedAt ??= what;
-    halt.abort(new Error(`a plan does not run ${what}`));
-    return Promise.reject(halt.signal.reason);
-  }
-  function call(call: Call): Promise<Reply> {
-    if (call.verb === "service" && call.method !== "GET") return stop(describeCall(call));
-    const reply = overlay.call(call);
-    calls.push(reply);
-    return reply;
-  }
+  const hint: Hint = {
+    v: 1,
+    id: randomUUID(),
+    cluster,
+    controller: controller.name,
+    namespace,
+    name,
+    uid,
+    cause: "plan",
+  };
+  const aside = controller.primary.foreign && (await receiptAside(transport, { hint, controller }, install));
+  const stored = aside ? aside.stored : undefined;
+  const input: PassInput = {
+    hint: aside ? { ...hint, install } : hint,
+    primary: unpaused(primary),
+    receiptObject: stored && receiptSpecOf(unpaused(stored)),
+    last: true,
+    now: Date.now(),
+    seed: randomBytes(32).toString("base64url"),
+  };
+  const pass: Pass = (host) => fn.decide(structuredClone(input), { ...host, settings, log: silentLog });
+  const walk = await walkPastSteps(pass, aside ? aside.transport : transport, () => overlay.checkpoint());
+  const { steps, stoppedAt, decision } = walk;
+  const outcome = { steps, paused: (stored && isPaused(stored)) || undefined };
+  if (decision?.next !== "close") return { ...outcome, stoppedAt };
 
-  const hint = { v: 1, id: randomUUID(), cluster, controller: controller.name, namespace, name, uid } as const;
-  const seed = randomBytes(32).toString("base64url");
-  const decision = await fn
-    .decide(
-      { hint: { ...hint, cause: "plan" }, primary: unpaused(primary), last: true, now: Date.now(), seed },
-      {
-        transport: { call },
-        settings,
-        log: silentLog,
-        signal: limit.signal,
-        step: (name) => stop(`the step "${name}"`),
-      },
-    )
-    .finally(limit.release);
-  await Promise.allSettled(calls);
-  if (stoppedAt || decision.next !== "close") return { stoppedAt };
-  if (decision.status) {
+  const { error } = decision.receipt;
+  // What a read-only step did not find may be just what an earlier step would have made.
+  if (error && walk.readAfterStep)
+    return { ...outcome, stoppedAt: `a failure (${error}) that may come from the lack of an earlier step` };
+  if (aside && decision.status) overlay.assume(aside.entry(decision.status));
+  else if (decision.status) {
     const write: Call = { verb: "patch", ...target, subresource: "status", body: { status: decision.status } };
-    const reply = await overlay.call(write);
-    if (!succeeded(reply) && reply.code !== 404) return { error: new ApiError(write, reply).message };
+    const reply = await transport.call(write);
+    if (!succeeded(reply) && reply.code !== 404) return { ...outcome, error: new ApiError(write, reply).message };
   }
-  return { error: decision.receipt.error };
+  return { ...outcome, error };
 }

@@ -211,26 +211,36 @@ scenarios("plan", { controllers, deliveries: ["local"] }, (scenario) => {
     },
   );
 
-  scenario("it stops at a step and at a mutating Service call, and runs neither", { start: false }, async (rouse) => {
-    const ran = [];
-    const outside = widgetController({
-      services: [Service],
-      async reconcile({ spec }, ctx) {
-        await ctx.apply(configMap(spec.value));
-        if (spec.value === "step") await ctx.step("order", () => ran.push("order")).catch(() => {});
-        else await ctx.service("api", { port: 80, method: "POST", path: "/orders" });
-        await ctx.apply(configMap("after"));
-      },
-    });
-    for (const value of ["post", "step"]) await createWidget(rouse, { value }, value);
-    const result = await planned(rouse, {}, outside);
-    expect(result.passes.map(({ stoppedAt }) => stoppedAt)).toEqual([
-      `POST /orders of Service ${rouse.namespace}/api`,
-      'the step "order"',
-    ]);
-    expect(result.text).toContain("2 passes, 2 shown only in part: 2 to create, 0 to update, 0 to delete so far.");
-    expect([ran, actions(result)]).toEqual([[], ["create ConfigMap post", "create ConfigMap step"]]);
-  });
+  scenario(
+    "it stops at a step whose result is used and at a mutating Service call, and runs neither",
+    { start: false },
+    async (rouse) => {
+      const ran = [];
+      const outside = widgetController({
+        services: [Service],
+        async reconcile({ spec }, ctx) {
+          await ctx.apply(configMap(spec.value));
+          if (spec.value === "step")
+            await ctx
+              .step("order", () => ran.push("order"))
+              .then(String)
+              .catch(() => {});
+          else await ctx.service("api", { port: 80, method: "POST", path: "/orders" });
+          await ctx.apply(configMap("after"));
+        },
+      });
+      for (const value of ["post", "step"]) await createWidget(rouse, { value }, value);
+      const result = await planned(rouse, {}, outside);
+      expect(result.passes.map(({ stoppedAt }) => stoppedAt)).toEqual([
+        `POST /orders of Service ${rouse.namespace}/api`,
+        'the step "order"',
+      ]);
+      expect(result.text).toContain(
+        "2 passes, 2 shown only in part: 2 to create, 0 to update, 0 to delete, 1 step to take so far.",
+      );
+      expect([ran, actions(result)]).toEqual([[], ["create ConfigMap post", "create ConfigMap step"]]);
+    },
+  );
 
   scenario("no Secret's value is shown, wherever a controller puts it", { start: false }, async (rouse) => {
     const careless = widgetController({
