@@ -5,7 +5,7 @@ import { text } from "node:stream/consumers";
 /** A stand-in for a DNS provider's API, on loopback. While `refusal` is set, it answers with that status. */
 export async function startProvider({ onTestFinished }) {
   const token = "provider-token";
-  const provider = { records: new Map(), requests: 0, refusal: undefined };
+  const provider = { records: new Map(), requests: 0, writes: 0, refusal: undefined };
   const server = createServer(async (request, response) => {
     const body = await text(request);
     const id = decodeURIComponent(request.url.replace("/records/", ""));
@@ -13,6 +13,9 @@ export async function startProvider({ onTestFinished }) {
     provider.requests++;
     if (request.headers.authorization !== `Bearer ${token}`) return answer(401);
     if (provider.refusal) return answer(provider.refusal);
+    if (request.method === "GET")
+      return provider.records.has(id) ? response.end(JSON.stringify(provider.records.get(id))) : answer(404);
+    provider.writes++;
     if (request.method === "DELETE") return answer(provider.records.delete(id) ? 204 : 404);
     provider.records.set(id, JSON.parse(body));
     answer(204);

@@ -17,6 +17,10 @@ test.concurrent.for(ALL_DELIVERIES)(
     await rouse.create(DnsRecord, { metadata: { name: "www" }, spec });
     await untilReason("Reconciled");
     expect(published()).toEqual([{ ...spec, ttl: 300 }]);
+    await rouse.settle();
+    const before = { ...provider };
+    await rouse.advance(2 * 60 * 60_000);
+    expect([provider.requests > before.requests, provider.writes]).toEqual([true, before.writes]);
 
     provider.refusal = 429;
     await rouse.patch(DnsRecord, "www", { spec: { address: "192.0.2.2" } });

@@ -40,7 +40,7 @@ test.concurrent("a replay relives a step's failure without running it, and no se
   expect(Date.parse(transcript.now)).toBeGreaterThanOrEqual(moved);
   expect(JSON.stringify(transcript)).not.toContain(settings.DNS_API_TOKEN);
   expect(await replayPass(dnsRecord, transcript, { settings })).toMatchObject({
-    steps: ["publish"],
+    steps: ["look up"],
     wakeInMs: 600_000,
     events: [{ type: "Warning", reason: "RateLimited" }],
   });

@@ -1,5 +1,5 @@
 import { defineController, defineResource, z, type KubeObject } from "rouse";
-import { callProvider, Settings } from "./provider.js";
+import { callProvider, readRecord, Settings } from "./provider.js";
 
 export const DnsRecord = defineResource({
   group: "example.com",
@@ -17,7 +17,11 @@ export default defineController({
   config: Settings,
   resyncMs: 60 * 60_000, // Nothing watches the provider, so this is how long an edit made there can last.
   async reconcile(record, ctx) {
-    await ctx.step("publish", () => callProvider(ctx, "PUT", idOf(ctx.cluster, record), record.spec));
+    const id = idOf(ctx.cluster, record);
+    const found = await ctx.readStep("look up", () => readRecord(ctx, id));
+    const { hostname, address, ttl } = record.spec;
+    if (found?.hostname !== hostname || found.address !== address || found.ttl !== ttl)
+      await ctx.step("publish", () => callProvider(ctx, "PUT", id, record.spec));
     ctx.condition("Published", true);
   },
   async finalize(record, ctx) {
