@@ -4,11 +4,25 @@ import { INSTALL } from "../install/names.js";
 import { namespaceName, positiveInteger } from "./options.js";
 
 /** How a forwarder behaves as one replica of a Deployment. */
-export interface ReplicaFlags {
+export interface ReplicaFlags extends WebhookFlags {
   listen?: Address;
   leaderElect?: boolean;
   installNamespace: string;
   leaseSeconds: number;
+}
+
+/** Which hooks are on, and how the API server reaches them. */
+export interface WebhookFlags {
+  admission?: boolean;
+  webhookUrl?: string;
+  webhookListen?: Address;
+  webhookService?: boolean;
+}
+
+function webhookUrl(text: string): string {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url?.protocol === "https:" && url.href === `${url.origin}/`) return url.origin;
+  throw new InvalidArgumentError("It must be https://host or https://host:port, with nothing after that.");
 }
 
 function address(text: string): Address {
@@ -22,8 +36,27 @@ export const installNamespaceOption = (): Option =>
     .argParser(namespaceName)
     .default(INSTALL.namespace);
 
-export function withReplicaOptions(command: Command): Command {
+export const admissionOption = (): Option =>
+  new Option("--admission", 'have the API server call the controllers\' "default" and "validate" for each write');
+
+export function withWebhookOptions(command: Command): Command {
   return command
+    .addOption(admissionOption())
+    .option(
+      "--webhook-url <url>",
+      "where the API server reaches this process for hooks (default: where it listens)",
+      webhookUrl,
+    )
+    .option("--webhook-listen <host:port>", "serve hooks here (default: on loopback)", address);
+}
+
+export function withReplicaOptions(command: Command): Command {
+  const service = new Option(
+    "--webhook-service",
+    "the API server reaches hooks through the rendered install's Service",
+  );
+  return withWebhookOptions(command)
+    .addOption(service.conflicts("webhookUrl"))
     .option("--listen <host:port>", "serve /healthz, /readyz and /metrics here", address)
     .option("--leader-elect", "work only while holding the Lease in the install's namespace")
     .option("--lease-seconds <n>", "how long a dead leader keeps the Lease", positiveInteger, 15)

@@ -1,12 +1,15 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import { untilAborted } from "../../shared/runtime/shutdown.js";
+import { messageOf } from "../../shared/runtime/text.js";
 import { Election } from "../forwarder/election.js";
 import { startForwarder, type Forwarder, type ForwarderOptions } from "../forwarder/forwarder.js";
 import type { Vitals } from "../forwarder/health.js";
 import { startMonitor } from "../forwarder/monitor.js";
+import { admissionOff, servesHooks } from "../install/hooks.js";
 import { INSTALL } from "../install/names.js";
 import { electionGrant } from "../install/rbac.js";
+import type { Hooks } from "../webhook/hooks.js";
 import { checkGrants } from "./preflight.js";
 import type { ReplicaFlags } from "./replica-options.js";
 
@@ -17,12 +20,7 @@ async function electionFor({ connection, log, clock }: ForwarderOptions, flags: 
   return new Election({ transport: connection, namespace, name: INSTALL.lease, identity, leaseSeconds, log, clock });
 }
 
-/** Runs a forwarder until `signal` aborts: all the time, or with `leaderElect` only while it holds the Lease. */
-export async function serveForwarder(
-  options: ForwarderOptions,
-  signal: AbortSignal,
-  replica?: ReplicaFlags,
-): Promise<void> {
+async function forwardUntil(options: ForwarderOptions, signal: AbortSignal, replica?: ReplicaFlags): Promise<void> {
   const { connection, log } = options;
   const functions = options.functions.map(({ description }) => description.name).join();
   let forwarder: Forwarder | undefined;
@@ -46,9 +44,61 @@ export async function serveForwarder(
   if (monitor) log.info("serving health and metrics", { port: monitor.port });
   try {
     await (election ? election.run(lead, signal) : lead(signal));
-    log.info("stopped");
   } finally {
     monitor?.close();
-    connection.close();
   }
+}
+
+/** What a command does before its forwarder starts. */
+export interface Preparations {
+  /** Changes the cluster. It waits for word that the API server can reach the hooks, since a new CRD may need them. */
+  install?(): Promise<void>;
+  /** Reads the cluster. The hooks are served by then, since a read may need a conversion. */
+  check?(): Promise<void>;
+}
+
+/** How long a replica goes on answering hooks after SIGTERM, while the cluster stops sending it requests. */
+const DRAIN_MS = 3000;
+
+async function hooksFor(
+  options: ForwarderOptions,
+  flags?: ReplicaFlags,
+  prepare?: () => Promise<void>,
+): Promise<Hooks | undefined> {
+  const choice = { descriptions: options.functions.map(({ description }) => description), admission: flags?.admission };
+  const off = admissionOff(choice);
+  if (off) options.log.info(off);
+  if (!flags || !servesHooks(choice)) return void (await prepare?.());
+  const { serveHooks } = await import("./serve-hooks.js");
+  const scope = { namespace: flags.installNamespace, served: options.namespaces ?? [], keepsSecret: true };
+  return serveHooks({ ...options, ...scope, prepare }, flags);
+}
+
+/**
+ * Runs a forwarder until `signal` aborts: all the time, or with `leaderElect` only while it holds the Lease. Hooks are
+ * answered all the time.
+ */
+export async function serveForwarder(
+  options: ForwarderOptions,
+  signal: AbortSignal,
+  replica?: ReplicaFlags,
+  { install, check }: Preparations = {},
+): Promise<void> {
+  const hasPeers = replica?.leaderElect ?? replica?.webhookService;
+  let hooks: Hooks | undefined;
+  try {
+    hooks = await hooksFor(options, replica, install);
+    if (hasPeers) signal.addEventListener("abort", () => void hooks?.stop(DRAIN_MS));
+    await check?.();
+    await forwardUntil(options, signal, replica);
+  } finally {
+    await hooks?.stop();
+    // A URL that ends with this process must not go on refusing the cluster's writes.
+    if (!hasPeers)
+      await hooks
+        ?.withdraw()
+        .catch((error: unknown) => options.log.warn("the hooks' address was not removed", { error: messageOf(error) }));
+    options.connection.close();
+  }
+  options.log.info("stopped");
 }

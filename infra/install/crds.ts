@@ -11,6 +11,7 @@ import type { Log } from "../../shared/runtime/log.js";
 import { needsConversionHook } from "../../shared/schema/convert.js";
 import { crdFor, type CustomResourceDefinition } from "../../shared/schema/crd.js";
 import type { ResourceDefinition } from "../../shared/schema/definition.js";
+import { applyCrd } from "./apply-crd.js";
 import { serviceAddress, type ClientConfig } from "./hooks.js";
 import { INSTALL } from "./names.js";
 import { OWN_CRDS } from "./own-crds.js";
@@ -118,8 +119,7 @@ export async function installCrd(transport: Transport, crd: CustomResourceDefini
   const reply = await transport.call(read);
   const live = reply.code === 404 ? undefined : bodyOf<KubeObject>(read, reply);
   if (live && live.metadata.labels?.[MANAGED_BY] !== "rouse") return "kept";
-  const write: Call = { verb: "apply", ...target, body: keepingConversion(crd, live) };
-  bodyOf(write, await transport.call(write));
+  await applyCrd(transport, { verb: "apply", ...target, body: keepingConversion(crd, live) });
   const { group, names, versions } = crd.spec;
   const resource = { group, version: versions[0].name, plural: names.plural };
   await (conversionAddressOf(crd) ? untilDiscovered : untilServed)(transport, resource);

@@ -1,5 +1,5 @@
 import { digest } from "../../shared/protocol/fingerprint.js";
-import { admits, HOOK_PORT, servesHooks } from "./hooks.js";
+import { admits, HOOK_PORT, hookedFunctions, servesHooks } from "./hooks.js";
 import { INSTALL } from "./names.js";
 import { NODE_FLAGS } from "./node-flags.js";
 import { descriptionKey, recordData } from "./record.js";
@@ -17,13 +17,19 @@ interface Mount {
   source: object;
 }
 
-function deliveryArguments({ delivery, descriptions, urlOf, allowInsecure, checkInSeconds }: Install): string[] {
+/** On `sqs`, hooks travel as relay requests. */
+const needsRelayKey = (install: Install): boolean =>
+  install.delivery === "relay" || (install.delivery === "sqs" && servesHooks(install));
+
+function deliveryArguments(install: Install): string[] {
+  const { delivery, descriptions, urlOf, hookUrlOf, allowInsecure, checkInSeconds } = install;
   if (delivery === "local") return ["run", `--functions=${descriptions.map(({ name }) => name).join()}`];
   return [
     "forward",
     ...descriptions.map((description) => `--description=${DESCRIPTIONS}/${descriptionKey(description)}`),
     ...descriptions.map(({ name }) => `--${delivery === "sqs" ? "queue" : "relay"}-url=${name}=${urlOf(name)}`),
-    ...(delivery === "relay" ? [`--relay-key-file=${RELAY_KEY}/${INSTALL.relayKeyField}`] : []),
+    ...(hookUrlOf ? hookedFunctions(install).map(({ name }) => `--hook-url=${name}=${hookUrlOf(name)}`) : []),
+    ...(needsRelayKey(install) ? [`--relay-key-file=${RELAY_KEY}/${INSTALL.relayKeyField}`] : []),
     ...(allowInsecure ? ["--allow-insecure"] : []),
     ...(checkInSeconds === undefined ? [] : [`--check-in-seconds=${checkInSeconds}`]),
   ];
@@ -41,7 +47,7 @@ function argumentsOf(install: Install): string[] {
     "--leader-elect",
     `--install-namespace=${install.namespace}`,
     `--listen=:${PORT}`,
-    ...(servesHooks(install) ? ["--hook-service", `--hook-listen=:${HOOK_PORT}`] : []),
+    ...(servesHooks(install) ? ["--webhook-service", `--webhook-listen=:${HOOK_PORT}`] : []),
     ...(admits(install) ? ["--admission"] : []),
   ].map(literal);
 }
@@ -53,12 +59,13 @@ function environmentOf({ awsRoleArn, caConfigMap, delivery }: Install): { name: 
   return Object.entries(variables).map(([name, value]) => ({ name, value: literal(value) }));
 }
 
-function mountsOf({ delivery, awsRoleArn, caConfigMap }: Install): Mount[] {
+function mountsOf(install: Install): Mount[] {
+  const { delivery, awsRoleArn, caConfigMap } = install;
   const mounts: Mount[] = [];
   const add = (name: string, mountPath: string, source: object): number => mounts.push({ name, mountPath, source });
   if (delivery !== "local") add("descriptions", DESCRIPTIONS, { configMap: { name: INSTALL.configMap } });
   // The whole Secret, as the kubelet does not update a file that is mounted alone.
-  if (delivery === "relay") add("relay-key", RELAY_KEY, { secret: { secretName: INSTALL.relayKeySecret } });
+  if (needsRelayKey(install)) add("relay-key", RELAY_KEY, { secret: { secretName: INSTALL.relayKeySecret } });
   // Naming the key makes the kubelet report a ConfigMap without it, where Node would only warn.
   if (caConfigMap)
     add("ca", AUTHORITIES, { configMap: { name: caConfigMap, items: [{ key: "ca.crt", path: "ca.crt" }] } });
@@ -80,7 +87,7 @@ const probe = (path: string, periodSeconds: number, failureThreshold: number): o
  * A pod with hooks is ready once it can answer them. If it waited for its watches, and those for a conversion, no pod
  * would ever be behind the Service.
  */
-const HOOKS_READY = { ...probe("/readyz", 5, 3), httpGet: { path: "/readyz", port: "webhook", scheme: "HTTPS" } };
+const HOOKS_READY = { httpGet: { path: "/readyz", port: "webhook", scheme: "HTTPS" } };
 
 /** `labels` go on the pods too. */
 export function deploymentFor(install: Install, values: Values, labels: Record<string, string>): Manifest {
@@ -97,9 +104,9 @@ export function deploymentFor(install: Install, values: Values, labels: Record<s
       { name: "metrics", containerPort: PORT, protocol: "TCP" },
       ...(hooks ? [{ name: "webhook", containerPort: HOOK_PORT, protocol: "TCP" }] : []),
     ],
-    startupProbe: probe("/healthz", 2, 90),
+    startupProbe: { ...probe("/healthz", 2, 90), ...(hooks && HOOKS_READY) },
     livenessProbe: probe("/healthz", 20, 3),
-    readinessProbe: hooks ? HOOKS_READY : probe("/readyz", 10, 3),
+    readinessProbe: { ...probe("/readyz", 10, 3), ...(hooks && HOOKS_READY) },
     resources: values.resources,
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
     terminationMessagePolicy: "FallbackToLogsOnError",

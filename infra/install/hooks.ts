@@ -88,6 +88,10 @@ export const admits = ({ descriptions, admission }: Choice): boolean =>
 
 export const servesHooks = (choice: Choice): boolean => admits(choice) || conversionsOf(choice.descriptions).length > 0;
 
+/** The functions that the API server will call. */
+export const hookedFunctions = ({ descriptions, admission }: Choice): FunctionDescription[] =>
+  descriptions.filter((description) => servesHooks({ descriptions: [description], admission }));
+
 /** Names the controllers whose admission hooks are off, if there are any. */
 export function admissionOff({ descriptions, admission }: Choice): string | undefined {
   const names = [...new Set(admissionHooksOf(descriptions).map(({ controller }) => controller.name))];
@@ -105,8 +109,12 @@ export const failsOpen = (primary: Source): boolean =>
   Boolean(primary.foreign) && !primary.namespaced && !isNamespace(primary);
 
 /** Rouse's pod and the cluster itself must be able to start while no hook answers. They need no kind of Rouse's own. */
+export const sparedNamespaces = ({ foreign }: Source, installNamespace: string): string[] =>
+  foreign ? [...new Set(["kube-node-lease", "kube-system", installNamespace])] : [];
+
+/** `undefined` if the controller has no namespace among those that are served. */
 function namespaceSelectorFor({ controller }: AdmissionHook, { namespace, served }: HookScope): object | undefined {
-  const spared = controller.primary.foreign ? [...new Set(["kube-node-lease", "kube-system", namespace])] : [];
+  const spared = sparedNamespaces(controller.primary, namespace);
   const places = namespacesOf(controller, controller.primary, served);
   if (places.length === 0) return undefined;
   const matchExpressions = [

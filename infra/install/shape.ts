@@ -21,6 +21,8 @@ export interface Install extends InstallRecord {
   concurrency?: number;
   /** A function's queue or relay URL. Not called for `local`. */
   urlOf(name: string): string;
+  /** For `sqs`: the relay URL that carries a function's hooks. Only called for a function that has some on. */
+  hookUrlOf?(name: string): string;
   allowInsecure?: boolean;
   /** A ConfigMap of the user's, whose `ca.crt` holds more authorities to trust. */
   caConfigMap?: string;

@@ -5,6 +5,7 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { pipeline, type Duplex } from "node:stream";
 import { TLSSocket } from "node:tls";
+import { INSTALL } from "../install/names.js";
 
 const TLS_HANDSHAKE = 0x16;
 
@@ -19,7 +20,8 @@ export interface EgressProxy {
 /**
  * Carries every connection that the API server makes into the cluster's network: proxied Services, aggregated APIs,
  * kubelets. Pod IPs are made up, so a connection goes to the loopback port routed for that IP or is refused.
- * TLS ends here, with the API server's own certificate, so that a stand-in is always a plain HTTP server.
+ * TLS ends here, with the API server's own certificate, so that a stand-in is always a plain HTTP server. A handshake
+ * that names the Service of Rouse's hooks is passed on, because the API server trusts only their own certificate.
  */
 export async function startEgressProxy(dir: string): Promise<EgressProxy> {
   const routes = new Map<string, number>();
@@ -28,7 +30,7 @@ export async function startEgressProxy(dir: string): Promise<EgressProxy> {
   async function forward(client: Duplex, first: Buffer, port: number): Promise<void> {
     client.pause().unshift(first);
     const plain =
-      first[0] === TLS_HANDSHAKE
+      first[0] === TLS_HANDSHAKE && !first.includes(`${INSTALL.webhook}.`)
         ? new TLSSocket(client, {
             isServer: true,
             cert: await readFile(join(dir, "apiserver.crt")),

@@ -6,7 +6,8 @@ import { deadline, systemClock } from "../../shared/runtime/clock.js";
 import type { Log } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
 import { admissionHooksOf, failsOpen } from "../install/hooks.js";
-import { withoutSecrets, type Purpose } from "./paths.js";
+import { withoutSecrets } from "./hide-secrets.js";
+import type { Purpose } from "./paths.js";
 
 export interface HookedFunction {
   description: FunctionDescription;
@@ -25,6 +26,8 @@ export type Answerer = (question: Question, signal: AbortSignal) => Promise<obje
 
 /** Longer than the function allows itself, and shorter than the API server waits, whose own error names no cause. */
 const WAIT_MS = HOOK_TIMEOUT_MS + 1000;
+
+export const NO_ANSWER = "Rouse got no answer from the function";
 
 export function admissionReview(uid: string, response: object): object {
   return { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", response: { uid, ...response } };
@@ -87,7 +90,7 @@ export function createAnswerer(functions: () => readonly HookedFunction[], clust
         failing.set(name, cause);
         log.warn("a hook was not answered", { function: description.name, hook: name, error: cause });
       }
-      const message = `Rouse got no answer from the function ${description.name}: ${cause}; "rouse doctor" checks the way to it`;
+      const message = `${NO_ANSWER} ${description.name}: ${cause}; "rouse doctor" checks the way to it`;
       return failure(question, message, route.open);
     } finally {
       limit.release();

@@ -6,13 +6,13 @@ import { pause, systemClock, type Clock } from "../../shared/runtime/clock.js";
 import type { Log } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
 import type { Address } from "../forwarder/monitor.js";
-import { ADMISSION_TYPES, admits, conversionsOf, type HookScope } from "../install/hooks.js";
+import { ADMISSION_TYPES, admits, conversionsOf, type AdmissionType, type HookScope } from "../install/hooks.js";
 import { INSTALL } from "../install/names.js";
 import { createAnswerer, type HookedFunction } from "./answer.js";
+import { withoutSecrets } from "./hide-secrets.js";
 import { Keeper } from "./keeper.js";
 import { memoryStore, secretStore } from "./key-store.js";
-import { caBundleOf, DEFAULT_ROTATION, type Rotation } from "./keys.js";
-import { withoutSecrets } from "./paths.js";
+import { caBundleOf, DEFAULT_ROTATION, newKeySet, type Keys, type Rotation } from "./keys.js";
 import { probe } from "./probe.js";
 import { startHookServer, type HookServer } from "./server.js";
 import { borrowedCrd, ownConfiguration, renderedConfiguration, renderedCrd, type Target } from "./targets.js";
@@ -31,6 +31,8 @@ export interface HooksOptions extends Omit<HookScope, "descriptions"> {
   route: Route;
   listen: Address;
   log: Log;
+  /** Runs before anything is published. With a URL, that is once the API server is known to reach it. */
+  prepare?(): Promise<void>;
   rotation?: Partial<Rotation>;
   clock?: Clock;
 }
@@ -116,41 +118,38 @@ export async function startHooks(options: HooksOptions): Promise<Hooks> {
   const server = await startHookServer({
     address: options.listen,
     answer: createAnswerer(() => functions, cluster, log),
-    // The other replicas may have gone on to keys that this one lacks.
-    whyUnready: () =>
-      clock.now() - (keeper.readAt ?? -Infinity) > rotation.settleMs ? "it cannot read its keys" : undefined,
+    whyUnready: () => (keeper.isStale ? "it cannot read its keys" : undefined),
   });
   const url = urlOf(options, server);
   const secret = route.via === "service" ? INSTALL.webhook : route.secret;
+  const host = new URL(url).hostname.replace(/^\[|\]$/g, "");
   let caBundle = "";
-  const keeper = new Keeper({
-    transport: connection,
-    store: secret ? secretStore(connection, namespace, secret, signal) : memoryStore(),
-    host: new URL(url).hostname.replace(/^\[|\]$/g, ""),
-    use(keys) {
-      server.use(keys);
-      caBundle = caBundleOf(keys);
-    },
-    rotation,
-    clock,
-    log,
-    signal,
-  });
+  function use(keys: Keys): void {
+    server.use(keys);
+    caBundle = caBundleOf(keys);
+  }
+  const store = secret ? secretStore(connection, namespace, secret, signal) : memoryStore();
+  const keeper = new Keeper({ transport: connection, store, host, use, rotation, clock, log, signal });
   const targets = targetsOf(options, scope, url);
   const withdraw = async (): Promise<void> => void (await Promise.all(targets.map((target) => target.withdraw?.())));
 
-  if (route.via === "url") {
-    const check = (type: "default" | "validate") => probe(connection, type, { url, caBundle, namespace, signal });
-    try {
-      await keeper.sync([]);
-      const unasked = await check("validate");
-      if (unasked) log.warn("could not check that the API server reaches the hooks", { url, cause: unasked });
-      await keeper.sync(targets);
-      if (!unasked) await Promise.all(ADMISSION_TYPES.map(check));
-    } catch (error) {
-      await Promise.allSettled([server.close(0), withdraw()]);
-      throw error;
-    }
+  async function publishUrl(): Promise<void> {
+    const check = (type: AdmissionType) => probe(connection, type, { url, caBundle, namespace });
+    // Other replicas may share the URL, and so answer the probe. Nothing is stored yet, as the namespace may be missing.
+    const { keys } = await store();
+    const usable = keys && keys.current.host === host && keys.current.expiresAt > clock.now();
+    use(usable ? keys : { current: await newKeySet(host, clock.now(), rotation) });
+    const unasked = await check("validate");
+    if (unasked) log.warn("could not check that the API server reaches the hooks", { url, cause: unasked });
+    await options.prepare?.();
+    await keeper.sync(targets);
+    if (!unasked) await Promise.all(ADMISSION_TYPES.map(check));
+  }
+  try {
+    await (route.via === "url" ? publishUrl() : options.prepare?.());
+  } catch (error) {
+    await Promise.allSettled([server.close(0), withdraw()]);
+    throw error;
   }
   // A pod waits for what is missing, as the manifests may be applied in any order.
   const watched = [...targets, ...(secret ? [{ resource: Secret.resource, namespace, name: secret }] : [])];

@@ -34,8 +34,8 @@ function describeStep(before: Keys, { previous, current, next }: Keys): string {
 }
 
 export class Keeper {
-  /** When the store was last read. */
-  readAt: number | undefined;
+  /** When the store was last read. This and `since` are on the monotonic clock, so a jump in time cuts no wait short. */
+  #readAt = -Infinity;
   #keys: Keys | undefined;
   #exposed: string | undefined;
   /** Since when every target has been seen to hold these keys. */
@@ -43,6 +43,11 @@ export class Keeper {
   readonly #leftAlone = new Map<string, string>();
 
   constructor(private readonly options: KeeperOptions) {}
+
+  /** Whether the store has been out of reach for so long that other replicas may have gone on to other keys. */
+  get isStale(): boolean {
+    return performance.now() - this.#readAt > this.options.rotation.settleMs;
+  }
 
   /** Resolves once `targets` hold the stored keys and no step is due. Calls must not overlap. */
   async sync(targets: readonly Target[]): Promise<void> {
@@ -59,7 +64,8 @@ export class Keeper {
       targets.map(({ resource, name }) => readObject(transport, resource, name, signal)),
     );
     const { keys, replace } = await store();
-    const now = (this.readAt = clock.now());
+    this.#readAt = performance.now();
+    const now = clock.now();
     if (!keys) {
       // If the Secret was emptied, the keys in use go back into it, and no request fails.
       const first = this.#keys ?? { current: await newKeySet(host, now, rotation) };
@@ -83,8 +89,8 @@ export class Keeper {
     for (const write of writes) if (write.status === "rejected") throw write.reason;
     if (writes.some((write) => write.status === "fulfilled" && write.value)) return false;
 
-    this.#published = before ?? { keys: text, since: now };
-    const settled = now - this.#published.since >= rotation.settleMs;
+    this.#published = before ?? { keys: text, since: performance.now() };
+    const settled = this.#readAt - this.#published.since >= rotation.settleMs;
     const stepped = await nextStep(keys, { host, now, settled, exposed: this.#exposed }, rotation);
     if (stepped && (await replace(stepped))) log.info(describeStep(keys, stepped));
     return !stepped;

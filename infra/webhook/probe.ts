@@ -15,7 +15,6 @@ export interface ProbeOptions {
   caBundle: string;
   /** The install's. */
   namespace: string;
-  signal: AbortSignal;
 }
 
 /**
@@ -28,7 +27,7 @@ export interface ProbeOptions {
 export async function probe(
   transport: Transport,
   type: AdmissionType,
-  { url, caBundle, namespace, signal }: ProbeOptions,
+  { url, caBundle, namespace }: ProbeOptions,
 ): Promise<string | undefined> {
   const { kind, resource } = CONFIGURATIONS[type];
   const name = `rouse-probe-${randomBytes(6).toString("hex")}`;
@@ -53,14 +52,13 @@ export async function probe(
   const dryRun: Call = { verb: "create", ...target, dryRun: true, body: { metadata: { name, labels } } };
   try {
     for (const ends = Date.now() + IN_FORCE_WITHIN_MS; Date.now() < ends; await pause(systemClock, 20)) {
-      const reply = await transport.call(dryRun, signal);
-      signal.throwIfAborted();
+      const reply = await transport.call(dryRun);
       if (succeeded(reply)) continue;
       const cause = causeOf(reply);
       if (cause.includes(PROBE.message)) return undefined;
       if (!cause.includes(webhook.name)) return cause;
       const fix =
-        "pass a --hook-url at which the control plane reaches this machine, and the --hook-listen that it leads to";
+        "pass a --webhook-url at which the control plane reaches this machine, and the --webhook-listen that it leads to";
       throw new Error(`the API server cannot reach the hooks at ${url}: ${cause}; ${fix}`);
     }
     throw new Error(`the API server does not act on a ${kind}; turn on its admission plugins for webhooks`);

@@ -81,7 +81,7 @@ export async function startHookServer({ address, answer, whyUnready }: HookServe
   const sockets = new Set<Socket>();
   server.on("connection", (socket: Socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
   await once(server.listen(address), "listening").catch((cause: unknown) => {
-    throw new Error(`cannot serve hooks: ${messageOf(cause)}; choose another --hook-listen`, { cause });
+    throw new Error(`cannot serve hooks: ${messageOf(cause)}; choose another --webhook-listen`, { cause });
   });
 
   return {

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { LogLevel } from "../../../shared/runtime/log.js";
 import type { DevOptions } from "../dev/develop.js";
 import { clusterOption, functionsOption, logFor, logLevelOption, namespacesOption, withExample } from "../options.js";
+import { withWebhookOptions } from "../replica-options.js";
 
 async function dev(flags: DevOptions & { logLevel: LogLevel }): Promise<void> {
   const { develop } = await import("../dev/develop.js");
@@ -19,5 +20,5 @@ export function addDevCommand(program: Command): void {
     .addOption(clusterOption())
     .addOption(logLevelOption())
     .action(dev);
-  withExample(command, "rouse dev", "rouse dev --context kind-kind --namespace scratch");
+  withExample(withWebhookOptions(command), "rouse dev", "rouse dev --context kind-kind --namespace scratch");
 }

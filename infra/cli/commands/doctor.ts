@@ -15,7 +15,7 @@ export function addDoctorCommand(program: Command): void {
   const command = program
     .command("doctor")
     .description(
-      "check the CRDs, RBAC, the leader, the queue or URL, check-ins, the epoch and finalizers, and say how to fix each",
+      "check the CRDs, RBAC, the leader, the queue or URL, hooks, check-ins, the epoch and finalizers, and say how to fix each",
     )
     .addOption(
       new Option("--queue-url <url>", "check this queue instead of the forwarder's; as for rouse forward")

@@ -5,7 +5,14 @@ import type { Transport } from "../../../shared/kube/transport.js";
 import type { FunctionDescription } from "../../../shared/protocol/description.js";
 import type { Log, LogLevel } from "../../../shared/runtime/log.js";
 import { promptShutdownSignal } from "../../../shared/runtime/shutdown.js";
-import { deliveryOf, unnamedCluster, urlsFor, withDeliveryOptions, type DeliveryFlags } from "../delivery-options.js";
+import {
+  deliveryOf,
+  hookUrlOption,
+  unnamedCluster,
+  urlsFor,
+  withDeliveryOptions,
+  type DeliveryFlags,
+} from "../delivery-options.js";
 import {
   builtOption,
   checkInOption,
@@ -35,10 +42,14 @@ interface ForwardFlags extends KubeconfigOptions, DeliveryFlags, ReplicaFlags {
 
 type Deliver = (description: FunctionDescription, url: string, transport: Transport) => Delivery;
 
-async function bySqs({ concurrency }: ForwardFlags): Promise<Deliver> {
+async function bySqs(flags: ForwardFlags, descriptions: FunctionDescription[], log: Log): Promise<Deliver> {
   const { sqsDelivery } = await import("../../../shared/delivery/sqs/send.js");
   const { queueFor } = await import("../queue.js");
-  return (_description, url) => sqsDelivery({ ...queueFor(url), capacity: concurrency });
+  const { hookedFunctions } = await import("../../install/hooks.js");
+  const { hookLinesFor } = await import("../forward-inputs.js");
+  const lineOf = await hookLinesFor(flags, hookedFunctions({ descriptions, admission: flags.admission }), log);
+  return (description, url, transport) =>
+    sqsDelivery({ ...queueFor(url), capacity: flags.concurrency, hook: lineOf(description, transport) });
 }
 
 async function byRelay({ relayKeyFile, allowInsecure, concurrency }: ForwardFlags, log: Log): Promise<Deliver> {
@@ -62,22 +73,24 @@ async function forward(flags: ForwardFlags, command: Command): Promise<void> {
   const { connectOrExplain } = await import("../connect.js");
   const { preflight } = await import("../preflight.js");
   const { serveForwarder } = await import("../serve-forwarder.js");
+  const { hidingSecrets } = await import("../../webhook/hide-secrets.js");
   const log = logFor(flags);
   const unnamed = unnamedCluster(command, flags);
   if (unnamed) log.warn(unnamed);
   const descriptions = await descriptionsFor(flags);
   const urlOf = urlsFor(delivery, flags, descriptions);
   const targets = descriptions.map((description) => ({ description, url: urlOf(description.name) }));
-  const deliver = await (delivery === "sqs" ? bySqs(flags) : byRelay(flags, log));
-  const { connection } = await connectOrExplain(flags);
+  const deliver = await (delivery === "sqs" ? bySqs(flags, descriptions, log) : byRelay(flags, log));
+  const connection = hidingSecrets((await connectOrExplain(flags)).connection);
   const functions = targets.map(({ description, url }) => ({
     description,
     delivery: deliver(description, url, connection),
   }));
   const { cluster, namespace: namespaces } = flags;
-  await preflight(connection, descriptions, delivery === "sqs" ? ["forwarder"] : ["forwarder", "function"], namespaces);
+  const check = (): Promise<void> =>
+    preflight(connection, descriptions, delivery === "sqs" ? ["forwarder"] : ["forwarder", "function"], namespaces);
   const tuning = { checkInMs: flags.checkInSeconds * 1000 };
-  await serveForwarder({ cluster, namespaces, connection, functions, log, tuning }, signal, flags);
+  await serveForwarder({ cluster, namespaces, connection, functions, log, tuning }, signal, flags, { check });
 }
 
 export function addForwardCommand(program: Command): void {
@@ -93,6 +106,7 @@ export function addForwardCommand(program: Command): void {
     .addOption(builtOption());
   withDeliveryOptions(command, ["sqs", "relay"])
     .option("--relay-key-file <path>", "this cluster's relay key; a new one in the file is used at once")
+    .addOption(hookUrlOption())
     .addOption(checkInOption())
     .addOption(concurrencyOption())
     .addOption(namespacesOption())

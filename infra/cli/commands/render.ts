@@ -1,9 +1,10 @@
 import { InvalidArgumentError, type Command } from "commander";
 import type { FunctionDescription } from "../../../shared/protocol/description.js";
-import { DELIVERIES, type DeliveryName } from "../../install/names.js";
+import { DELIVERIES, INSTALL, type DeliveryName } from "../../install/names.js";
 import type { Install } from "../../install/shape.js";
 import {
   deliveryOf,
+  hookUrlOption,
   repeated,
   unnamedCluster,
   urlsFor,
@@ -21,7 +22,7 @@ import {
   withExample,
   word,
 } from "../options.js";
-import { installNamespaceOption } from "../replica-options.js";
+import { admissionOption, installNamespaceOption } from "../replica-options.js";
 import { UsageError } from "../usage.js";
 
 interface RenderFlags extends DeliveryFlags {
@@ -34,6 +35,8 @@ interface RenderFlags extends DeliveryFlags {
   replicas: number;
   crds: boolean;
   ownCrds: boolean;
+  selectableFields: boolean;
+  admission?: boolean;
   checkInSeconds?: number;
   concurrency?: number;
   helm?: string;
@@ -71,7 +74,9 @@ function checkFlags(flags: RenderFlags, delivery: DeliveryName): void {
       "--aws-role-arn and --function-user, -group and -token are for the sqs delivery; pass --queue-url",
     );
   }
-  if (delivery !== "relay" && flags.allowInsecure) throw new UsageError("--allow-insecure needs --relay-url");
+  if (delivery !== "sqs" && flags.hookUrl) throw new UsageError("--hook-url is for the sqs delivery; pass --queue-url");
+  if (delivery !== "relay" && !flags.hookUrl && flags.allowInsecure)
+    throw new UsageError("--allow-insecure needs --relay-url or --hook-url");
   if (delivery === "local" && flags.checkInSeconds !== undefined)
     throw new UsageError("--check-in-seconds needs --queue-url or --relay-url");
 }
@@ -87,11 +92,50 @@ async function urlLookup(flags: RenderFlags, descriptions: FunctionDescription[]
   return urlOf;
 }
 
+async function hookUrlLookup(flags: RenderFlags, descriptions: FunctionDescription[]): Promise<Install["hookUrlOf"]> {
+  const { hookedFunctions } = await import("../../install/hooks.js");
+  const names = hookedFunctions({ descriptions, admission: flags.admission }).map(({ name }) => name);
+  if (deliveryOf(flags) !== "sqs" || names.length === 0) return undefined;
+  if (!flags.hookUrl) {
+    throw new UsageError(
+      `a queue cannot carry the hooks of ${names.join(", ")}: pass --hook-url, the URL of the relay Lambda or of "rouse worker --hook-port"`,
+    );
+  }
+  const urlOf = urlsFor(
+    "hooks",
+    flags,
+    names.map((name) => ({ name })),
+  );
+  const { checkUrl } = await import("../../../shared/delivery/relay/client.js");
+  for (const name of names) checkUrl(urlOf(name), flags.allowInsecure ?? false);
+  return urlOf;
+}
+
+/** What someone who is about to apply the install should know, in whole sentences. */
+async function notesOn(install: Install): Promise<string[]> {
+  const { admissionOff, admits, conversionsOf } = await import("../../install/hooks.js");
+  const { amountsToAdministrator } = await import("../../install/rbac.js");
+  const notes = amountsToAdministrator(install.descriptions, install.served);
+  const off = admissionOff(install);
+  if (off) notes.push(`Note that ${off}.`);
+  if (install.admission && !admits(install))
+    notes.push('No controller has "default" or "validate", so --admission adds nothing.');
+  if (install.hookUrlOf)
+    notes.push(`The pods wait for the Secret ${INSTALL.relayKeySecret}, whose key signs the hooks.`);
+  const converted = conversionsOf(install.descriptions).join(", ");
+  if (converted && install.crds.length === 0)
+    notes.push(
+      `The pods convert ${converted} only if each CRD names the Service ${install.namespace}/${INSTALL.webhook}.`,
+    );
+  return notes;
+}
+
 async function render(given: RenderFlags, command: Command): Promise<void> {
   // The default is not rendered, since an image of a release from before check-ins would refuse the flag.
   const flags =
     command.getOptionValueSource("checkInSeconds") === "default" ? { ...given, checkInSeconds: undefined } : given;
   const { checkClusterName } = await import("../../../shared/protocol/hint.js");
+  const { withoutSelectableFields } = await import("../../../shared/schema/crd.js");
   const { loadFunctions } = await import("../../build/load.js");
   const { resourceCrdsOf } = await import("../../install/crds.js");
   const { defaultValues, installManifests } = await import("../../install/install.js");
@@ -99,18 +143,21 @@ async function render(given: RenderFlags, command: Command): Promise<void> {
   checkFlags(flags, delivery);
   const hosted = await loadFunctions(flags.functions?.toSorted(), flags.built);
   const descriptions = hosted.map(({ description }) => description);
-  const crds = flags.crds ? resourceCrdsOf(hosted) : [];
+  const whole = flags.crds ? resourceCrdsOf(hosted, flags.installNamespace) : [];
+  const crds = flags.selectableFields ? whole : whole.map(withoutSelectableFields);
   const install: Install = {
     namespace: flags.installNamespace,
     cluster: checkClusterName(flags.cluster),
     served: [...new Set(flags.namespace)].sort(),
     delivery,
     descriptions,
+    admission: flags.admission,
     crds,
     ownCrds: flags.ownCrds,
     checkInSeconds: flags.checkInSeconds,
     concurrency: flags.concurrency,
     urlOf: await urlLookup(flags, descriptions),
+    hookUrlOf: await hookUrlLookup(flags, descriptions),
     allowInsecure: flags.allowInsecure,
     caConfigMap: flags.caConfigMap,
     awsRoleArn: flags.awsRoleArn,
@@ -140,6 +187,7 @@ async function render(given: RenderFlags, command: Command): Promise<void> {
   if (unnamed) console.error(`${unnamed}.`);
   const names = crds.map(({ metadata }) => metadata.name).join(", ");
   if (names) console.error(`This includes the CRDs ${names}. Pass --no-crds if another project has installed any.`);
+  for (const note of await notesOn(install)) console.error(note);
 }
 
 export function addRenderCommand(program: Command): void {
@@ -163,6 +211,9 @@ export function addRenderCommand(program: Command): void {
     .option("--ca-config-map <name>", "also trust the authorities in this ConfigMap's ca.crt", objectName)
     .option("--no-crds", "leave the functions' CRDs out, as when the cluster has the upstream project's")
     .option("--no-own-crds", "leave out the CRDs of Receipt and CheckIn, as when another install has brought them")
+    .option("--no-selectable-fields", "leave selectable fields out of the CRDs, as Kubernetes 1.29 refuses them")
+    .addOption(admissionOption())
+    .addOption(hookUrlOption())
     .addOption(checkInOption())
     .addOption(concurrencyOption())
     .option("--helm <dir>", "write a chart here instead of printing")

@@ -39,33 +39,27 @@ async function run(flags: RunFlags): Promise<void> {
   const { localDelivery } = await import("../../../shared/delivery/local/send.js");
   const { preflight } = await import("../preflight.js");
   const { serveForwarder } = await import("../serve-forwarder.js");
+  const { hidingSecrets } = await import("../../webhook/hide-secrets.js");
   const log = logFor(flags);
   const hosted = await loadFunctions(flags.functions, flags.built);
-  const { connection } = await connectOrExplain(flags);
-  if (flags.installCrds) {
+  const connection = hidingSecrets((await connectOrExplain(flags)).connection);
+  async function install(): Promise<void> {
     const { installCrd, prepareRecords, resourceCrdsOf } = await import("../../install/crds.js");
-    for (const crd of resourceCrdsOf(hosted)) {
+    for (const crd of resourceCrdsOf(hosted, flags.installNamespace)) {
       const kept = (await installCrd(connection, crd).catch(explainForbidden)) === "kept";
       log.info(kept ? "kept a CRD that Rouse did not install" : "installed a CRD", { name: crd.metadata.name });
     }
     await prepareRecords(connection, log, flags.installNamespace);
   }
-  await preflight(
-    connection,
-    hosted.map(({ description }) => description),
-    ["forwarder", "function"],
-    flags.namespace,
-  );
+  const descriptions = hosted.map(({ description }) => description);
+  const check = (): Promise<void> => preflight(connection, descriptions, ["forwarder", "function"], flags.namespace);
   const functions = hosted.map((fn) => ({
     description: fn.description,
     delivery: localDelivery(fn, { transport: connection, settings: process.env, log }, flags.concurrency),
   }));
   outliveStrayPromises(log);
-  await serveForwarder(
-    { cluster: flags.cluster, namespaces: flags.namespace, connection, functions, log },
-    signal,
-    flags,
-  );
+  const options = { cluster: flags.cluster, namespaces: flags.namespace, connection, functions, log };
+  await serveForwarder(options, signal, flags, { install: flags.installCrds ? install : undefined, check });
 }
 
 export function addRunCommand(program: Command): void {

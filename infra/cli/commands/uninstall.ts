@@ -12,6 +12,7 @@ interface UninstallFlags extends KubeconfigOptions {
   built?: string;
   namespace?: string[];
   dryRun?: boolean;
+  force?: boolean;
 }
 
 type Scope = Pick<UninstallOptions, "descriptions" | "served" | "whole">;
@@ -36,11 +37,15 @@ async function scopeOf(transport: Transport, flags: UninstallFlags): Promise<Sco
 
 async function remove(flags: UninstallFlags): Promise<void> {
   const { uninstall } = await import("../../install/uninstall.js");
+  const { hidingSecrets } = await import("../../webhook/hide-secrets.js");
+  const { removeHooks } = await import("../../webhook/uninstall.js");
   const { connectOrExplain } = await import("../connect.js");
   const { installNamespace: namespace, dryRun } = flags;
-  const { connection } = await connectOrExplain(flags);
+  const connection = hidingSecrets((await connectOrExplain(flags)).connection);
   const report = (line: string): void => void process.stdout.write(`${dryRun ? "would " : ""}${printable(line)}\n`);
-  await uninstall(connection, { ...(await scopeOf(connection, flags)), namespace, dryRun, report });
+  const options = { ...(await scopeOf(connection, flags)), namespace, dryRun, report };
+  const descriptions = await removeHooks(connection, { ...options, force: flags.force });
+  await uninstall(connection, { ...options, descriptions });
   connection.close();
   const kept = `the CRDs, their objects and workloads, the namespace ${namespace} and your own Secrets in it`;
   process.stdout.write(`${dryRun ? "Nothing was changed. This would keep" : "Rouse is removed. Kept:"} ${kept}.\n`);
@@ -51,6 +56,7 @@ export function addUninstallCommand(program: Command): void {
     .command("uninstall")
     .description("remove Rouse from a cluster and release its finalizers; workloads and data stay")
     .option("--dry-run", "print what would change, and change nothing")
+    .option("--force", "go on even if objects that are stored in an old version can then no longer be read")
     .addOption(installNamespaceOption())
     .option("--functions <names>", "with no install left: the functions whose finalizers to release", commaList)
     .addOption(builtOption())

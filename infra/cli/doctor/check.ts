@@ -1,5 +1,6 @@
 import { ApiError } from "../../../shared/kube/errors.js";
 import { messageOf } from "../../../shared/runtime/text.js";
+import { withoutSecrets } from "../../webhook/hide-secrets.js";
 
 export interface Verdict {
   /** `warn` is also for what could not be checked from here. */
@@ -19,7 +20,7 @@ export async function checking(check: string, run: () => Promise<Verdict | Verdi
   const verdicts = await run().catch((error: unknown) =>
     error instanceof ApiError && error.code === 403
       ? warn(`not checked: ${error.message}`, "run this as a cluster administrator")
-      : fail(messageOf(error), "mend this cause, and run the check again"),
+      : fail(withoutSecrets(messageOf(error)), "mend this cause, and run the check again"),
   );
   return [verdicts].flat().map((verdict) => ({ check, ...verdict }));
 }

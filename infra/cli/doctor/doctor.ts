@@ -13,6 +13,7 @@ import { findStranded, groupStranded } from "../operate/stranded.js";
 import { survey } from "../operate/survey.js";
 import { checking, fail, ok, warn, type Check, type Verdict } from "./check.js";
 import { crdVerdicts, forwarderVerdict, leaderVerdict, rbacVerdicts, recordsVerdicts } from "./cluster.js";
+import { hookVerdicts } from "./hooks.js";
 import { queueVerdicts } from "./queue.js";
 import { relayVerdicts } from "./relay.js";
 import type { Route } from "./route.js";
@@ -179,6 +180,7 @@ export async function diagnose(whole: Scope, flags: DoctorFlags): Promise<Check[
         )
       : [],
     checking("delivery", deliveryVerdicts),
+    checking("hooks", () => hookVerdicts(scope)),
     checking("check-in", async () => (await checkIns).map((each) => checkInVerdict(scope, each))),
     checking("contract", async () => contractVerdicts(scope, await checkIns)),
     install ? checking("epoch", async () => epochVerdicts(scope, await checkIns, await findings)) : [],

@@ -1,0 +1,94 @@
+// The part of an uninstall that comes before the pods go.
+import { Service } from "../../shared/kube/builtin-kinds.js";
+import { ApiError, bodyOf, isAbsent } from "../../shared/kube/errors.js";
+import { listPages } from "../../shared/kube/list.js";
+import { objectKey, type KubeObject, type LiveMetadata } from "../../shared/kube/object.js";
+import { resourceName, type Call, type Resource, type Transport } from "../../shared/kube/transport.js";
+import type { FunctionDescription, Source } from "../../shared/protocol/description.js";
+import { conversionAddressOf, CRDS } from "../install/crds.js";
+import { CONFIGURATIONS, conversionsOf, servesHooks } from "../install/hooks.js";
+import { INSTALL } from "../install/names.js";
+import type { UninstallOptions } from "../install/uninstall.js";
+import { versionsOf, whatFails } from "./crd-versions.js";
+import { isServedByPods, namesService, readObject } from "./targets.js";
+
+/** The CRDs that nothing will convert once this install has gone. */
+async function orphanedCrds(
+  transport: Transport,
+  { descriptions, namespace }: UninstallOptions,
+): Promise<KubeObject[]> {
+  const orphaned: KubeObject[] = [];
+  for (const name of conversionsOf(descriptions)) {
+    const crd = await readObject(transport, CRDS, name);
+    const address = conversionAddressOf(crd);
+    if (!crd || !address) continue;
+    if (namesService(address, namespace) || !(await isServedByPods(transport, address))) orphaned.push(crd);
+  }
+  return orphaned;
+}
+
+/** Whether Rouse's finalizers could not be taken off a kind's objects, as that reads them at the declared version. */
+function needsConversion(crd: KubeObject, { resource }: Source): boolean {
+  if (resourceName(resource) !== crd.metadata.name) return false;
+  const { stored, unmigrated } = versionsOf(crd);
+  return unmigrated.length > 0 || stored.version !== resource.version;
+}
+
+async function removeAll(
+  transport: Transport,
+  kind: string,
+  resource: Resource,
+  options: UninstallOptions,
+  namespace?: string,
+): Promise<void> {
+  const { descriptions, dryRun, report } = options;
+  const selection = { resource, namespace, labelSelector: `${INSTALL.label}=${options.namespace}`, metadataOnly: true };
+  const found: LiveMetadata[] = [];
+  const listed = await listPages(transport, selection, ({ metadata }) => found.push(metadata));
+  // Functions without hooks can be removed by an account that has no rights to these kinds.
+  if ("failed" in listed && (listed.failed.code !== 403 || servesHooks({ descriptions, admission: true })))
+    throw new ApiError({ verb: "list", ...selection }, listed.failed);
+  for (const { name, uid } of found) {
+    const call: Call = { verb: "delete", resource, namespace, name, uid, dryRun };
+    const reply = await transport.call(call);
+    if (!isAbsent(reply)) bodyOf(call, reply);
+    report(`delete ${kind} ${objectKey({ namespace, name })}`);
+  }
+}
+
+/**
+ * Deletes the webhook configurations and the Service, and says what each converted CRD loses. It changes nothing if
+ * objects would become unreadable, unless `force` is set. The CRDs keep their strategy, since the default one drops fields.
+ *
+ * Returns the descriptions without the kinds that can no longer be read, for the rest of the uninstall.
+ */
+export async function removeHooks(
+  transport: Transport,
+  options: UninstallOptions & { force?: boolean },
+): Promise<FunctionDescription[]> {
+  const { descriptions, namespace, force, report } = options;
+  const crds = await orphanedCrds(transport, options);
+  const controllers = descriptions.flatMap((each) => each.controllers);
+  const sources = controllers.flatMap(({ primary, sources }) => [primary, ...sources]);
+  const lost = crds.filter((crd) => sources.some((source) => needsConversion(crd, source)));
+  if (lost.length > 0 && !force) {
+    const names = lost.map(({ metadata }) => metadata.name);
+    throw new Error(
+      `without Rouse, ${names.join(" and ")} could no longer be read in full, so nothing was changed; ` +
+        `store it in the version that its controller uses, with "rouse migrate ${names.join(" ")}", or pass --force to go on`,
+    );
+  }
+  for (const { kind, resource } of Object.values(CONFIGURATIONS)) await removeAll(transport, kind, resource, options);
+  await removeAll(transport, Service.kind, Service.resource, options, namespace);
+  for (const crd of crds) {
+    const held = lost.includes(crd) ? ". Its objects keep Rouse's finalizers and receipts" : "";
+    report(`leave a CRD with nothing to convert its versions: ${whatFails(crd)}${held}`);
+  }
+  const isReadable = (source: Source): boolean => !lost.some((crd) => needsConversion(crd, source));
+  return descriptions.map((description) => ({
+    ...description,
+    controllers: description.controllers
+      .filter(({ primary }) => isReadable(primary))
+      .map((controller) => ({ ...controller, sources: controller.sources.filter(isReadable) })),
+  }));
+}

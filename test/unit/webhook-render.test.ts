@@ -1,0 +1,80 @@
+import { defineController, defineKind, Deployment } from "rouse";
+import { expect, test } from "vitest";
+import { crdsOf } from "../../infra/install/crds.js";
+import { defaultValues, installManifests } from "../../infra/install/install.js";
+import { hostFunction } from "../../shared/pass/hosted.js";
+import { defineDial, dialController } from "../cluster/hooks/webhook-fixtures.js";
+
+function rendered(controller, changes) {
+  const descriptions = [hostFunction("dials", controller, "one").description];
+  const base = { namespace: "tools", cluster: "c", delivery: "local", served: [], crds: [], ownCrds: false };
+  const install = { ...base, descriptions, urlOf: () => "https://example.test/q.fifo", ...changes };
+  const all = Object.values(installManifests(install, { image: "rouse", ...defaultValues("local") })).flat();
+  const of = (kind) => all.filter((object) => object.kind === kind);
+  const pod = of("Deployment")[0].spec.template.spec;
+  return { all, of, pod, container: pod.containers[0], webhooks: all.flatMap(({ webhooks = [] }) => webhooks) };
+}
+
+const plain = defineDial({ versioned: false });
+const versioned = defineDial();
+const validating = (kind) => defineController({ name: "guard", for: kind, validate() {}, reconcile() {} });
+
+test("without the flag, a controller that gains admission hooks changes nothing but its description", () => {
+  const [before, after] = [{ default: undefined, validate: undefined }, {}].map((hooks) => {
+    const { all, pod } = rendered(dialController(plain.Dial, hooks));
+    return [pod, all.filter(({ kind }) => kind !== "ConfigMap" && kind !== "Deployment")];
+  });
+  expect(after).toEqual(before);
+});
+
+test("conversion needs no flag, brings no admission, and is in the CRD before any pod has run", () => {
+  const { webhooks, of, container } = rendered(dialController(versioned.Dial));
+  expect([webhooks.length, of("Service").length, container.args.includes("--admission")]).toEqual([0, 1, false]);
+  const [crd] = crdsOf([{ resources: [versioned.Dial.definition] }], "tools");
+  expect(crd.spec.conversion.strategy).toBe("Webhook");
+  expect(crd.spec.conversion.webhook.clientConfig).toEqual({
+    service: { namespace: "tools", name: "rouse-webhook", port: 443 },
+  });
+});
+
+test("the pods may touch only their own Secret, configurations and CRD, and may create none", () => {
+  const { all } = rendered(dialController(versioned.Dial), { admission: true });
+  const rules = all.flatMap(({ metadata, rules = [] }) => (metadata.name === "tools:rouse-webhook" ? rules : []));
+  expect(rules.map(({ resources, resourceNames, verbs }) => `${resources} ${resourceNames} ${verbs}`)).toEqual([
+    "mutatingwebhookconfigurations rouse-webhook.tools get,list,patch,watch",
+    "validatingwebhookconfigurations rouse-webhook.tools get,list,patch,watch",
+    `customresourcedefinitions ${versioned.crd} get,list,patch,watch`,
+    "secrets rouse-webhook get,list,patch,watch",
+  ]);
+});
+
+test("a pod with hooks is started and ready once it answers them, as its watches may need a conversion", () => {
+  const { container } = rendered(dialController(versioned.Dial));
+  for (const { httpGet } of [container.startupProbe, container.readinessProbe])
+    expect(httpGet).toEqual({ path: "/readyz", port: "webhook", scheme: "HTTPS" });
+});
+
+test("on sqs the pod gets the URL and the key for its hooks only while some are on", () => {
+  const sqs = { delivery: "sqs", hookUrlOf: (name) => `https://example.test/${name}` };
+  const [on, off] = [true, undefined].map((admission) => rendered(dialController(plain.Dial), { ...sqs, admission }));
+  expect(on.container.args).toEqual(
+    expect.arrayContaining(["--hook-url=dials=https://example.test/dials", "--relay-key-file=/etc/rouse/relay/key"]),
+  );
+  expect(on.pod.volumes.map(({ name }) => name)).toContain("relay-key");
+  expect(JSON.stringify(off.pod)).not.toMatch(/hook|relay/);
+});
+
+test("a hook on a built-in kind keeps to the namespaces that are served, less those that Rouse needs to start", () => {
+  const selectors = (kind) =>
+    rendered(validating(kind), { admission: true, served: ["a", "tools"] }).webhooks.map(({ namespaceSelector }) =>
+      namespaceSelector.matchExpressions.map(({ operator, values }) => `${operator} ${values}`),
+    );
+  expect(selectors(Deployment)).toEqual([["In a,tools", "NotIn kube-node-lease,kube-system,tools"]]);
+  expect(selectors(Deployment.in("a"))).toEqual([["In a", "NotIn kube-node-lease,kube-system,tools"]]);
+  expect(selectors(Deployment.in("elsewhere"))).toEqual([]);
+});
+
+test("no hook is registered for Receipt objects", () => {
+  const Receipt = defineKind()({ group: "rouse.dev", version: "v1", kind: "Receipt", plural: "receipts" });
+  expect(rendered(validating(Receipt), { admission: true }).webhooks).toEqual([]);
+});
