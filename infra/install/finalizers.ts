@@ -2,13 +2,14 @@
 import { ApiError, bodyOf, isAbsent } from "../../shared/kube/errors.js";
 import { objectKey, type KubeObject, type LiveMetadata } from "../../shared/kube/object.js";
 import { resourceName, type Call, type Transport } from "../../shared/kube/transport.js";
-import type { ControllerDescription, Source } from "../../shared/protocol/description.js";
-import { managerOf } from "../../shared/protocol/identity.js";
-import { namespacesOf } from "../../shared/protocol/permission.js";
+import { declaredSources, type ControllerDescription, type Source } from "../../shared/protocol/description.js";
+import { childrenFinalizer, CONTROLLER_LABEL, managerOf, UID_LABEL } from "../../shared/protocol/identity.js";
+import { namespacesOf, spansResource } from "../../shared/protocol/permission.js";
 import { holds } from "../../shared/protocol/served.js";
-import { builtinKinds, customKinds, type ClusterKind } from "./kinds.js";
+import { builtinKinds, customKinds, receiptKinds, type ClusterKind } from "./kinds.js";
 import type { InstallRecord } from "./record.js";
 import { addersOf, listMetadata } from "./release.js";
+import { withoutSecretData } from "./secret-metadata.js";
 
 /** One finalizer of one of Rouse's controllers, on one object. */
 export interface Finalizer extends Pick<ClusterKind, "kind" | "resource"> {
@@ -28,7 +29,7 @@ const LISTS_AT_ONCE = 8;
 const MOST_TRIES = 5;
 
 /**
- * Rouse's finalizers on an object: those that one of its field managers added, and those with the default name. One
+ * Rouse's finalizers on an object: those that one of its field managers added, and those with its own names. One
  * that a former operator added counts only if a controller in `known` has taken it over.
  */
 export function finalizersOn(
@@ -41,7 +42,8 @@ export function finalizersOn(
   function controllerOf(finalizer: string): string | undefined {
     const manager = addersOf(metadata, finalizer).find((each) => each.startsWith(managerOf("")));
     if (manager) return manager.slice(managerOf("").length);
-    if (finalizer.startsWith(DEFAULT_PREFIX)) return finalizer.slice(DEFAULT_PREFIX.length);
+    const prefix = [DEFAULT_PREFIX, childrenFinalizer("")].find((each) => finalizer.startsWith(each));
+    if (prefix) return finalizer.slice(prefix.length);
     return ofKind.find((each) => each.finalizer === finalizer && holds(each, metadata))?.name;
   }
   return finalizers.flatMap((finalizer) => {
@@ -57,13 +59,15 @@ export function isServedBy(
 ): boolean {
   function serves(controller: ControllerDescription): boolean {
     const covers = (source: Source): boolean =>
-      resourceName(source.resource) === resourceName(resource) &&
+      (resourceName(source.resource) === resourceName(resource) || spansResource(source, resource)) &&
       namespacesOf(controller, source, served).some((each) => each === undefined || each === namespace);
+    // A pass takes the finalizer for far children off even if its controller no longer declares any.
+    if (finalizer === childrenFinalizer(adder)) return controller.name === adder && covers(controller.primary);
     if (controller.finalizer === finalizer && covers(controller.primary)) return true;
     if (controller.name !== adder || finalizer === DEFAULT_PREFIX + adder) return false;
     // A controller's own code can keep finalizers that it does not declare. On a primary, only a deletion tells.
     if (covers(controller.primary) && !deletedAt) return true;
-    return controller.sources.some((source) => source.verbs.includes("patch") && covers(source));
+    return declaredSources(controller).some((source) => source.verbs.includes("patch") && covers(source));
   }
   return descriptions.some(({ controllers }) => controllers.some(serves));
 }
@@ -72,14 +76,16 @@ export interface Search {
   /** Empty for the whole cluster. Otherwise cluster-scoped objects are left out, as they are in none of them. */
   namespaces: readonly string[];
   known: readonly ControllerDescription[];
-  /** Leaves out the built-in kinds, which are never primaries and can be very many. */
-  customOnly?: boolean;
+  /** The install's namespace. Its Receipt objects name the kinds of the primaries of controllers that have gone. */
+  installNamespace?: string;
+  /** Leaves out the built-in kinds that no controller is known to have been for, as their objects can be very many. */
+  onlyPrimaries?: boolean;
 }
 
 /** Lists the metadata of every kind. A kind that cannot be listed stops no other, and its error is in `unread`. */
 export async function findFinalizers(
   transport: Transport,
-  { namespaces, known, customOnly }: Search,
+  { namespaces, known, installNamespace, onlyPrimaries }: Search,
 ): Promise<{ found: Finalizer[]; unread: ApiError[] }> {
   const found: Finalizer[] = [];
   const unread: ApiError[] = [];
@@ -90,9 +96,15 @@ export async function findFinalizers(
       unread.push(error);
       return fallback;
     };
-  const primaries = new Map(known.map(({ primary }) => [resourceName(primary.resource), primary]));
-  const custom = await customKinds(transport).catch(orElse<ClusterKind>([...primaries.values()]));
-  const lists = [...custom, ...(customOnly ? [] : builtinKinds())].flatMap((kind) => {
+  const primaries = known.map(({ primary }) => primary);
+  // Of two entries for one resource, the later counts.
+  const kinds = [
+    ...primaries.filter(({ foreign }) => foreign),
+    ...(installNamespace ? await receiptKinds(transport, installNamespace) : []),
+    ...(await customKinds(transport).catch(orElse<ClusterKind>(primaries))),
+    ...(onlyPrimaries ? [] : builtinKinds()),
+  ];
+  const lists = [...new Map(kinds.map((kind) => [resourceName(kind.resource), kind])).values()].flatMap((kind) => {
     const places = namespaces.length === 0 ? [undefined] : kind.namespaced ? namespaces : [];
     return places.map((namespace) => async () => {
       const all = await listMetadata(
@@ -118,7 +130,7 @@ export async function removeFinalizer(
 ): Promise<boolean> {
   const read: Call = { verb: "get", resource, namespace, name };
   for (let tries = 1; ; tries++) {
-    const stored = await transport.call(read);
+    const stored = await withoutSecretData(transport).call(read);
     if (isAbsent(stored)) return false;
     const { uid: storedUid, resourceVersion, finalizers = [] } = bodyOf<KubeObject>(read, stored).metadata;
     if (storedUid !== uid || !finalizers.includes(finalizer)) return false;
@@ -137,3 +149,7 @@ export function describeRemoval(found: Finalizer): string {
   const ending = found.deletedAt ? " (being deleted: its clean-up is skipped)" : "";
   return `remove the finalizer ${found.finalizer} from ${found.kind} ${objectKey(found)}${ending}`;
 }
+
+/** What becomes of a controller's far children once its finalizer for them is taken off, and how to find them. */
+export const describeFarChildren = (controller: string): string =>
+  `the children that ${controller} made outside their primary's namespace, which nothing then deletes with it; the selector ${CONTROLLER_LABEL}=${controller},${UID_LABEL} finds them`;

@@ -2,11 +2,16 @@ import { storedConditions } from "../../shared/kube/conditions.js";
 import { ApiError, bodyOf, isAbsent, NOT_SERVED } from "../../shared/kube/errors.js";
 import { listPages } from "../../shared/kube/list.js";
 import { statusOf, type KubeObject, type LiveMetadata } from "../../shared/kube/object.js";
-import { hasLabels } from "../../shared/kube/selector.js";
 import type { Call, Selection, Transport } from "../../shared/kube/transport.js";
-import type { ControllerDescription, Source } from "../../shared/protocol/description.js";
+import { selects, type ControllerDescription, type Source } from "../../shared/protocol/description.js";
 import { withoutStatusReceipts } from "../../shared/protocol/fingerprint.js";
-import { authorshipAnnotation, managerOf } from "../../shared/protocol/identity.js";
+import {
+  authorshipAnnotation,
+  childrenFinalizer,
+  kindsAnnotation,
+  managerOf,
+  SET_LABEL,
+} from "../../shared/protocol/identity.js";
 import { namespacesOf, selectionOf } from "../../shared/protocol/permission.js";
 import { receiptText } from "../../shared/protocol/receipt-homes.js";
 import { receiptAnnotation } from "../../shared/protocol/receipt.js";
@@ -19,7 +24,7 @@ export interface Hold {
   source: Source;
   metadata: LiveMetadata;
   finalizers: string[];
-  /** The keys of its receipt and of its record of conditions, as far as the object has them. */
+  /** The keys of its receipt and of its records of conditions and kinds, as far as the object has them. */
   annotations: string[];
   /** It has a receipt in the annotation or in the status. */
   receipt: boolean;
@@ -55,9 +60,11 @@ type Marks = Pick<Hold, "annotations" | "receipt" | "votes" | "status">;
 const NO_MARKS: Marks = { annotations: [], receipt: false, votes: [], status: undefined };
 
 function marksOn(primary: KubeObject, controller: string): Marks {
-  const annotations = [receiptAnnotation(controller), authorshipAnnotation(controller)].filter(
-    (key) => primary.metadata.annotations?.[key] !== undefined,
-  );
+  const annotations = [
+    receiptAnnotation(controller),
+    authorshipAnnotation(controller),
+    kindsAnnotation(controller),
+  ].filter((key) => primary.metadata.annotations?.[key] !== undefined);
   const stored = statusOf(primary);
   // Another project's CRD may keep something else under the same name.
   const others = readPath(withoutStatusReceipts(primary), ["status", "receipts", controller]);
@@ -76,10 +83,15 @@ function marksOn(primary: KubeObject, controller: string): Marks {
   };
 }
 
-/** The field managers that the API server records as having added this finalizer. */
-export function addersOf({ managedFields = [] }: LiveMetadata, finalizer: string): string[] {
+/**
+ * The field managers that the API server records as having added this finalizer. One that came with a manifest in a set
+ * of children has none: such a manifest is usually another project's, and so is the clean-up that it asks for.
+ */
+export function addersOf({ managedFields = [], labels }: LiveMetadata, finalizer: string): string[] {
   const path = ["f:metadata", "f:finalizers", `v:${JSON.stringify(finalizer)}`];
-  return managedFields.flatMap(({ manager, fieldsV1 }) => (manager && readPath(fieldsV1, path) ? manager : []));
+  return managedFields
+    .filter(({ operation }) => operation !== "Apply" || labels?.[SET_LABEL] === undefined)
+    .flatMap(({ manager, fieldsV1 }) => (manager && readPath(fieldsV1, path) ? manager : []));
 }
 
 /** A finalizer on a shared reference is in no description, but the API server records who added it. */
@@ -88,7 +100,7 @@ function holdOn(controller: ControllerDescription, source: Source, object: KubeO
   const primary = source === controller.primary;
   const finalizers = (metadata.finalizers ?? []).filter(
     (finalizer) =>
-      (primary && finalizer === controller.finalizer) ||
+      (primary && [controller.finalizer, childrenFinalizer(controller.name)].includes(finalizer)) ||
       addersOf(metadata, finalizer).includes(managerOf(controller.name)),
   );
   const marks = primary ? marksOn(object, controller.name) : NO_MARKS;
@@ -110,10 +122,12 @@ export async function findHolds(
   for (const source of [controller.primary, ...controller.sources.filter(({ verbs }) => verbs.includes("patch"))]) {
     const watched = source === controller.primary ? candidatesOf(controller) : source;
     for (const namespace of namespacesOf(controller, source, served)) {
-      const selection = { ...selectionOf(watched, namespace), metadataOnly: source !== controller.primary };
+      // Only a primary of the controller's own has anything of Rouse's in its status.
+      const metadataOnly = source !== controller.primary || source.foreign;
+      const selection = { ...selectionOf(watched, namespace), metadataOnly };
       await forEach(transport, selection, (object) => {
         const { metadata } = object;
-        if (!hasLabels(metadata.labels, source.labels) && !holds(controller, metadata)) return;
+        if (!selects(source, metadata) && !holds(controller, metadata)) return;
         const hold = holdOn(controller, source, object);
         if (hold && !found.has(metadata.uid)) found.set(metadata.uid, hold);
       }).catch((error: unknown) => {

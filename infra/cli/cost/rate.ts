@@ -5,6 +5,7 @@ import type { Selection } from "../../../shared/kube/transport.js";
 import { receiptOf, RECEIPTS, receiptSpecOf } from "../../../shared/protocol/receipt-homes.js";
 import { parseReceipt, type Receipt } from "../../../shared/protocol/receipt.js";
 import { serves } from "../../../shared/protocol/served.js";
+import { foreignReceipts } from "../operate/foreign-receipts.js";
 import type { Known, Scope } from "../operate/scope.js";
 import { selectionsOf } from "../operate/targets.js";
 
@@ -68,11 +69,14 @@ async function count(scope: Scope, { controller }: Known, primaries: Selection, 
     if (within && spec?.controller === controller.name) note(parseReceipt(spec.receipt, spec.primary.uid));
   }
 
-  const listed = await listPages(scope.connection, primaries, notePrimary);
+  const { foreign } = controller.primary;
+  const listed = await listPages(scope.connection, { ...primaries, metadataOnly: foreign }, notePrimary);
   if ("failed" in listed) {
     if (listed.failed.code === 404) return { passes: 0, passesPerDay: 0 };
     throw new ApiError({ verb: "list", ...primaries }, listed.failed);
   }
+  // A foreign primary has no other home, so to miss these would be to count no passes.
+  if (foreign) await foreignReceipts(scope, controller.name, []);
   const kept = await listPages(scope.connection, objects, noteObject);
   if ("failed" in kept && ![403, 404].includes(kept.failed.code))
     throw new ApiError({ verb: "list", ...objects }, kept.failed);
@@ -80,7 +84,7 @@ async function count(scope: Scope, { controller }: Known, primaries: Selection, 
   passes = 0; // What the lists showed was written before the measurement.
   const signal = AbortSignal.timeout(ms);
   await Promise.all([
-    follow(scope, primaries, listed.resourceVersion, notePrimary, signal),
+    foreign ? undefined : follow(scope, primaries, listed.resourceVersion, notePrimary, signal),
     "failed" in kept ? undefined : follow(scope, objects, kept.resourceVersion, noteObject, signal),
   ]);
   return { passes, passesPerDay: (passes * DAY_MS) / ms + resyncsPerDay };

@@ -1,4 +1,5 @@
 import type { KubeconfigOptions } from "../../../shared/kube/kubeconfig.js";
+import { PAUSED_ANNOTATION } from "../../../shared/protocol/identity.js";
 import { INSTALL } from "../../install/names.js";
 
 /** The flags that select the cluster and the install which a piece of advice is about. */
@@ -41,6 +42,13 @@ export function warningAdvice(scope: Selected, reason: string): string | undefin
     NotWatched: `mend the cause that it names; "${doctor}" checks the forwarder's rights`,
     ReceiptNotStored: `let Rouse write to the resource, or run "${doctor}" to see why no Receipt object is kept`,
   }[reason];
+}
+
+/** Resumes a foreign primary that someone has paused by an annotation on the object itself. */
+export function unpauseLine(scope: Selected, place: { kind: string; namespace?: string; name: string }): string {
+  const object = shellWord(`${place.kind.toLowerCase()}/${place.name}`);
+  const namespace = place.namespace ? ` -n ${place.namespace}` : "";
+  return kubectlLine(scope, `annotate ${object}${namespace} ${PAUSED_ANNOTATION}-`);
 }
 
 export const forwarderLogLine = (scope: Selected): string =>

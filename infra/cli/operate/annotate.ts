@@ -1,10 +1,18 @@
-import { ApiError, isAbsent } from "../../../shared/kube/errors.js";
-import { resourceName, succeeded, type Call } from "../../../shared/kube/transport.js";
+import { ApiError, isAbsent, isMissingObject } from "../../../shared/kube/errors.js";
+import type { KubeObject } from "../../../shared/kube/object.js";
+import { resourceName, succeeded, type Call, type Reply } from "../../../shared/kube/transport.js";
+import { receiptObjectWrite } from "../../../shared/pass/receipt-object.js";
+import type { ControllerDescription } from "../../../shared/protocol/description.js";
+import type { Hint } from "../../../shared/protocol/hint.js";
 import { isPaused, PAUSED_ANNOTATION, POKED_ANNOTATION } from "../../../shared/protocol/identity.js";
+import { isPausedWith, receiptObjectName, RECEIPTS } from "../../../shared/protocol/receipt-homes.js";
 import { UsageError } from "../usage.js";
+import { unpauseLine } from "./advice.js";
+import { controllersServing, isFor } from "./filter.js";
 import { isoTime } from "./output.js";
-import type { Scope } from "./scope.js";
-import { everyPrimary, listPrimaries, narrowed, primariesNamed, type Primary } from "./targets.js";
+import { foreignReceipts } from "./foreign-receipts.js";
+import type { Known, Scope } from "./scope.js";
+import { everyPrimary, listPrimaries, narrowed, primariesNamed, servedBy, type Primary } from "./targets.js";
 
 export type Action = "pause" | "resume" | "poke";
 
@@ -25,7 +33,15 @@ export interface Annotated {
 
 const WRITES_AT_ONCE = 8;
 
-function effectOf(action: Action, paused: boolean): { result: string; annotations?: object } {
+type Annotations = Record<string, string | null>;
+
+/** An object whose annotations pause or poke a primary: the primary itself, or a foreign one's Receipt object. */
+interface Switch {
+  paused: boolean;
+  write(annotations: Annotations): Promise<[Call, Reply]>;
+}
+
+function effectOf(action: Action, paused: boolean): { result: string; annotations?: Annotations } {
   if (action === "poke") {
     const annotations = { [POKED_ANNOTATION]: isoTime(Date.now()) };
     return { result: paused ? "poked, but it is paused" : "poked", annotations };
@@ -56,36 +72,110 @@ async function chosen(scope: Scope, words: readonly string[], choice: Choice): P
   if (source && !(await listPrimaries(scope, known, namespace, selector)))
     throw new Error(`the CRD ${resourceName(source.resource)} is not installed in ${scope.context}`);
   const within = source?.namespaced && !allNamespaces;
-  throw new Error(`no ${source?.kind ?? kind} ${within ? `in ${scope.namespace} matches; see -n and -A` : "matches"}`);
+  const filtered = source?.foreign ? " that a controller selects" : "";
+  throw new Error(
+    `no ${source?.kind ?? kind}${filtered} ${within ? `in ${scope.namespace} matches; see -n and -A` : "matches"}`,
+  );
 }
 
-async function annotateOne(
-  scope: Scope,
-  action: Action,
-  { source: { resource }, object }: Primary,
-): Promise<Annotated> {
+function onPrimary({ connection }: Scope, { source: { resource }, object }: Primary): Switch {
   const { namespace, name, uid } = object.metadata;
-  const { result, annotations } = effectOf(action, isPaused(object));
-  const call: Call = { verb: "patch", resource, namespace, name, body: { metadata: { uid, annotations } } };
-  const reply = annotations && (await scope.connection.call(call));
-  const place = { kind: object.kind, namespace, name };
-  if (!reply || succeeded(reply)) return { ...place, result };
-  if (isAbsent(reply)) return { ...place, result: "was deleted meanwhile" };
-  return { ...place, result: "failed", error: new ApiError(call, reply).message };
+  return {
+    paused: isPaused(object),
+    async write(annotations) {
+      const call: Call = { verb: "patch", resource, namespace, name, body: { metadata: { uid, annotations } } };
+      return [call, await connection.call(call)];
+    },
+  };
 }
 
-/** Changes nothing unless every named primary exists. A write that fails is a result, and stops no other. */
+/** A primary that has had no pass has no Receipt object, so one is made with no receipt in it. */
+async function writeReceiptObject(
+  { connection, installNamespace }: Scope,
+  controller: ControllerDescription,
+  { metadata: { namespace, name, uid } }: KubeObject,
+  annotations: Annotations,
+): Promise<[Call, Reply]> {
+  const target = { resource: RECEIPTS, namespace: installNamespace, name: receiptObjectName(controller.name, uid) };
+  const patch: Call = { verb: "patch", ...target, body: { metadata: { annotations } } };
+  const patched = await connection.call(patch);
+  const asked = Object.entries(annotations).filter((entry): entry is [string, string] => entry[1] !== null);
+  if (!isMissingObject(patched) || asked.length === 0) return [patch, patched];
+  const hint: Hint = { v: 1, id: "", cluster: "", cause: "", controller: controller.name, namespace, name, uid };
+  const create = receiptObjectWrite("create", { hint, controller }, installNamespace, {
+    metadata: { annotations: Object.fromEntries(asked) },
+    spec: { receipt: "" },
+  });
+  const created = await connection.call(create);
+  return created.code === 409 ? [patch, await connection.call(patch)] : [create, created];
+}
+
+/** Whether a controller defines this kind, so that Rouse may write to its objects. */
+const isOwnKind = ({ controllers }: Scope, { source }: Primary): boolean =>
+  controllers.some((known) => isFor(known, source) && !known.controller.primary.foreign);
+
+/** Throws if a foreign primary is served by no controller, or if its Receipt objects are out of reach. */
+async function switchesOf(scope: Scope, primaries: readonly Primary[]): Promise<Map<Primary, Switch[]>> {
+  const switches = new Map<Primary, Switch[]>();
+  const served = new Map<Known, Primary[]>(scope.controllers.map((known) => [known, []]));
+  for (const primary of primaries) {
+    const own = isOwnKind(scope, primary);
+    switches.set(primary, own ? [onPrimary(scope, primary)] : []);
+    const serving = own ? controllersServing(scope, primary.source, primary.object) : servedBy(scope, primary);
+    for (const known of await serving) if (known.controller.primary.foreign) served.get(known)?.push(primary);
+  }
+  for (const [{ controller }, some] of served) {
+    if (some.length === 0) continue;
+    const receipts = await foreignReceipts(
+      scope,
+      controller.name,
+      some.map(({ object }) => object),
+    );
+    for (const primary of some) {
+      const { object } = primary;
+      switches.get(primary)?.push({
+        paused: isPausedWith(object, receipts.get(receiptObjectName(controller.name, object.metadata.uid))),
+        write: (annotations) => writeReceiptObject(scope, controller, object, annotations),
+      });
+    }
+  }
+  return switches;
+}
+
+async function annotateOne(scope: Scope, action: Action, primary: Primary, switches: Switch[]): Promise<Annotated> {
+  const { object } = primary;
+  const place = { kind: object.kind, namespace: object.metadata.namespace, name: object.metadata.name };
+  if (action === "resume" && isPaused(object) && !isOwnKind(scope, primary)) {
+    const error = `it is paused by an annotation on itself, and Rouse does not write to it; first run: ${unpauseLine(scope, place)}`;
+    return { ...place, result: "failed", error };
+  }
+  for (const each of switches) {
+    const { annotations } = effectOf(action, each.paused);
+    if (!annotations) continue;
+    const [call, reply] = await each.write(annotations);
+    if (succeeded(reply)) continue;
+    if (isAbsent(reply) && call.verb === "patch") return { ...place, result: "was deleted meanwhile" };
+    return { ...place, result: "failed", error: new ApiError(call, reply).message };
+  }
+  const paused = action === "pause" ? switches.every(({ paused }) => paused) : switches.some(({ paused }) => paused);
+  return { ...place, result: effectOf(action, paused).result };
+}
+
+/**
+ * Changes nothing unless every named primary exists. A write that fails is a result, and stops no other primary's. A
+ * foreign primary is left as it is, and the Receipt object of each of its controllers is annotated instead.
+ */
 export async function annotate(
   scope: Scope,
   action: Action,
   words: readonly string[],
   choice: Choice = {},
 ): Promise<Annotated[]> {
-  const primaries = await chosen(scope, words, choice);
+  const all = [...(await switchesOf(scope, await chosen(scope, words, choice)))];
   const results: Annotated[] = [];
-  for (let start = 0; start < primaries.length; start += WRITES_AT_ONCE) {
-    const batch = primaries.slice(start, start + WRITES_AT_ONCE);
-    results.push(...(await Promise.all(batch.map((each) => annotateOne(scope, action, each)))));
+  for (let start = 0; start < all.length; start += WRITES_AT_ONCE) {
+    const batch = all.slice(start, start + WRITES_AT_ONCE);
+    results.push(...(await Promise.all(batch.map((each) => annotateOne(scope, action, ...each)))));
   }
   return results;
 }

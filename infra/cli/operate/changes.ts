@@ -2,13 +2,15 @@ import { listPages } from "../../../shared/kube/list.js";
 import { isKubeObject, type KubeObject } from "../../../shared/kube/object.js";
 import { resourceName, succeeded, type Resource, type Transport } from "../../../shared/kube/transport.js";
 import type { Source } from "../../../shared/protocol/description.js";
-import { UNSURE } from "../../../shared/protocol/fingerprint.js";
+import { needsOnlyMetadata, UNSURE } from "../../../shared/protocol/fingerprint.js";
 import { managerOf } from "../../../shared/protocol/identity.js";
 import { selectionOf } from "../../../shared/protocol/permission.js";
 import type { ReceiptSpec } from "../../../shared/protocol/receipt-homes.js";
 import type { Input, Receipt } from "../../../shared/protocol/receipt.js";
+import { foundKindIn, sourceById } from "../../../shared/protocol/run-time-sources.js";
 import { audit } from "../../forwarder/audit.js";
 import { describeInput } from "../../forwarder/verdict.js";
+import { withoutSecretData } from "../../install/secret-metadata.js";
 import { isoTime } from "./output.js";
 import type { Known } from "./scope.js";
 
@@ -53,14 +55,37 @@ function stateOf({ fingerprint: then }: Input, now: string | null): InputState["
   return now === null ? "deleted" : then === null ? "created" : "changed";
 }
 
+/** A change to a foreign primary's status wakes nothing, so the time of one says nothing of a pass that is due. */
+function withoutStatusWrites({ metadata, ...rest }: KubeObject): KubeObject {
+  const managedFields = metadata.managedFields?.filter(({ subresource }) => subresource !== "status");
+  return { ...rest, metadata: { ...metadata, managedFields } };
+}
+
+/** The latest time at which a foreign primary can have come into a filter, which may be long after it was created. */
+export function lastEditOf(primary: KubeObject): string | undefined {
+  const { creationTimestamp, managedFields = [] } = withoutStatusWrites(primary).metadata;
+  return [creationTimestamp, ...managedFields.map(({ time }) => time)].filter(Boolean).sort().at(-1);
+}
+
+/** The id of a run-time kind is not for people, so it is named as a declared one would be. */
+function nameOf(input: Input): string {
+  const found = foundKindIn(input.kind);
+  return describeInput(
+    found ? { ...input, kind: [found.kind, found.resource.group].filter(Boolean).join(".") } : input,
+  );
+}
+
 /** Compares a receipt with the live cluster. The primary comes first. */
 export async function inputStates(
-  transport: Transport,
+  cluster: Transport,
   { controller }: Known,
   primary: KubeObject,
   receipt: Receipt,
   receiptObject: ReceiptSpec | undefined,
 ): Promise<InputState[]> {
+  const needsData = (source: Source): boolean =>
+    source.tracked && resourceName(source.resource) === "secrets" && !needsOnlyMetadata(source);
+  const transport = controller.sources.some(needsData) ? cluster : withoutSecretData(cluster);
   const refused = new Set<string>();
   const keyOf = (resource: Resource, place: { namespace?: string; name?: string }): string =>
     [resourceName(resource), place.namespace, place.name].join("/");
@@ -75,19 +100,23 @@ export async function inputStates(
   const { self, inputs } = await audit(lenient, controller, receipt.epoch, primary, receiptObject);
 
   const others = [...inputs].map(async ([input, now]): Promise<InputState> => {
-    const source = controller.sources.find(({ id }) => id === input.kind);
+    const source = sourceById(controller, input.kind);
     const unknown = !source || now === undefined || refused.has(keyOf(source.resource, input));
-    const found = { input: describeInput(input), state: unknown ? "unknown" : stateOf(input, now) } as const;
+    const found = { input: nameOf(input), state: unknown ? "unknown" : stateOf(input, now) } as const;
     // Where only some fields count, a write's time may be that of a change that does not.
     if (!source || source.fields || !hasChanged(found)) return found;
     const objects = await objectsOf(transport, source, input);
     return { ...found, changedAt: firstWriteAfter(receipt.at, objects, (name) => name === managerOf(controller.name)) };
   });
   const changed = self !== receipt.self;
+  const { foreign, fields } = controller.primary;
+  const writes = fields
+    ? []
+    : [foreign && !needsOnlyMetadata(controller.primary) ? withoutStatusWrites(primary) : primary];
   const itself: InputState = {
     input: `this ${primary.kind}`,
     state: changed ? "changed" : "unchanged",
-    changedAt: changed ? firstWriteAfter(receipt.at, [primary], (name) => name.startsWith("rouse-")) : undefined,
+    changedAt: changed ? firstWriteAfter(receipt.at, writes, (name) => name.startsWith("rouse-")) : undefined,
   };
   return [itself, ...(await Promise.all(others))];
 }

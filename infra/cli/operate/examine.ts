@@ -3,12 +3,14 @@ import { storedConditions, type Condition } from "../../../shared/kube/condition
 import { statusOf, type KubeObject } from "../../../shared/kube/object.js";
 import type { Transport } from "../../../shared/kube/transport.js";
 import { epochMatches } from "../../../shared/protocol/check-in.js";
-import { isPaused } from "../../../shared/protocol/identity.js";
-import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
+import { isPaused, POKED_ANNOTATION } from "../../../shared/protocol/identity.js";
+import { askedIn, isPausedWith, receiptOf, type ReceiptSpec } from "../../../shared/protocol/receipt-homes.js";
 import type { Receipt } from "../../../shared/protocol/receipt.js";
+import { finalizersOf, hasLeft } from "../../../shared/protocol/served.js";
 import { settledType, type Warning } from "../../../shared/protocol/warning.js";
-import { hasChanged, inputStates, type InputState } from "./changes.js";
+import { hasChanged, inputStates, lastEditOf, type InputState } from "./changes.js";
 import { expectedEpochOf, inLightOf, type CheckIn } from "./check-ins.js";
+import { lackOf } from "./filter.js";
 import { counted, isoTime, relative } from "./output.js";
 import { describeRefusal, placeOf, unstoredPass, type ReceiptObject, type ReceiptPlace } from "./receipts.js";
 import type { Known } from "./scope.js";
@@ -34,7 +36,11 @@ export interface Finding {
   examinedAt: string;
   /** Why a pass is due, if one is. */
   due?: { cause: string; since?: string };
-  /** Set while it is being deleted. `own` is this controller's finalizer, if that still holds it. */
+  /** Set for a foreign primary, whose conditions and `status` are those in its Receipt object. */
+  foreign?: { status: Record<string, unknown>; pausedOnItself?: true };
+  /** Set once it has left the filter, until its last pass has succeeded. It says what keeps the object out. */
+  left?: string;
+  /** Set while it is being deleted. `own` is the first of this controller's finalizers that still hold it. */
   deletion?: { since: string; own?: string; others: string[] };
   lastPass?: { at: string; generation: number; epoch: string; failures: number; error?: string; version: Receipt["v"] };
   /** Where the receipt of `lastPass` is. */
@@ -71,14 +77,33 @@ export function checkInsOf(controllers: readonly Known[], findings: readonly Fin
   });
 }
 
+type Facts = Omit<Finding, "state" | "summary">;
+type Due = NonNullable<Finding["due"]>;
+
+function firstPassOf({ foreign }: Facts, primary: KubeObject): Due {
+  const { creationTimestamp } = primary.metadata;
+  const since = foreign ? lastEditOf(primary) : creationTimestamp;
+  return { cause: since === creationTimestamp ? "created" : "changed", since };
+}
+
+/** A poke, a pause or a resume that is in a foreign primary's Receipt object, and that no pass has seen. */
+function requestIn(spec: ReceiptSpec | undefined, lastPassAt: string): Due[] {
+  if (!spec || askedIn(spec) === spec.asked) return [];
+  const poked = spec.live?.metadata.annotations?.[POKED_ANNOTATION] ?? "";
+  return [
+    Date.parse(poked) > Date.parse(lastPassAt) ? { cause: "poked", since: poked } : { cause: "a pass was asked for" },
+  ];
+}
+
 /** The forwarder's rule. Of several causes it gives the oldest, and one with a time before one without. */
-function dueOf(finding: Omit<Finding, "state" | "summary">, primary: KubeObject, now: number): Finding["due"] {
+function dueOf(finding: Facts, primary: KubeObject, object: ReceiptObject, now: number): Due | undefined {
   const { lastPass, nextWake, expectedEpoch, inputs } = finding;
-  if (!lastPass || !nextWake) return { cause: "created", since: primary.metadata.creationTimestamp };
-  const causes = inputs.flatMap((each, index): NonNullable<Finding["due"]>[] => {
+  if (!lastPass || !nextWake) return firstPassOf(finding, primary);
+  const causes = inputs.flatMap((each, index): Due[] => {
     const cause = index === 0 ? "changed" : `${each.input} ${each.state === "changed" ? "" : "was "}${each.state}`;
     return hasChanged(each) ? [{ cause, since: each.changedAt }] : [];
   });
+  causes.push(...requestIn(object.spec, lastPass.at));
   if (Date.parse(nextWake.at) <= now) causes.push({ cause: `its ${nextWake.cause} came due`, since: nextWake.at });
   if (hasOtherEpoch(finding)) causes.push({ cause: `epoch ${expectedEpoch} is expected` });
   const age = ({ since }: { since?: string }): number => (since ? Date.parse(since) : Number.MAX_SAFE_INTEGER);
@@ -88,12 +113,12 @@ function dueOf(finding: Omit<Finding, "state" | "summary">, primary: KubeObject,
 export const describeCause = ({ reason, message }: Condition): string => [reason, message].filter(Boolean).join(": ");
 
 function verdictOf(
-  { due, deletion, lastPass, notStored, warning, conditions }: Omit<Finding, "state" | "summary">,
-  primary: KubeObject,
+  { due, deletion, left, lastPass, notStored, warning, conditions }: Facts,
+  paused: boolean,
   { now, staleAfter }: Timing,
 ): [State, string] {
-  if (isPaused(primary)) {
-    const held = deletion?.own ? "its deletion waits" : "nothing is reconciled";
+  if (paused) {
+    const held = deletion?.own ? "its deletion waits" : left ? "its last pass waits" : "nothing is reconciled";
     return ["paused", `${held} until "rouse resume"`];
   }
   if (notStored) return ["failing", `a pass ran ${relative(notStored.at, now)}, but ${notStored.cause}`];
@@ -112,13 +137,16 @@ function verdictOf(
   if (deletion && !deletion.own && deletion.others.length > 0)
     return ["waiting", `its deletion waits for ${deletion.others.join(", ")}, which this controller does not remove`];
   const ready = conditions.find(({ type }) => type === "Ready");
+  // After a pass that waited, Ready says only that the object has left, and another condition says for what.
+  const holding = left && conditions.find(({ type, status }) => type !== "Ready" && status !== "True");
+  if (holding) return ["waiting", `${holding.type} is ${holding.status}: ${describeCause(holding)}`];
   if (ready && ready.status !== "True") return ["waiting", `Ready is ${ready.status}: ${describeCause(ready)}`];
   return ["ready", "the last pass succeeded, and no change is waiting"];
 }
 
 function deletionOf({ metadata }: KubeObject, { controller }: Known): Finding["deletion"] {
   const { deletionTimestamp: since, finalizers = [] } = metadata;
-  const own = finalizers.find((each) => each === controller.finalizer);
+  const own = finalizers.find((each) => finalizersOf(controller).includes(each));
   return since ? { since, own, others: finalizers.filter((each) => each !== own) } : undefined;
 }
 
@@ -130,7 +158,10 @@ export async function examine(
   timing: Timing,
 ): Promise<Finding> {
   const controller = known.controller.name;
-  const receipt = receiptOf(primary, controller, object.spec);
+  const source = known.controller.primary;
+  // A request that no pass has seen is a cause of its own, and not a change to the primary.
+  const answered = object.spec && { ...object.spec, asked: askedIn(object.spec) };
+  const receipt = receiptOf(primary, controller, answered);
   const lastPass = receipt && {
     at: isoTime(receipt.at),
     generation: receipt.generation,
@@ -140,15 +171,19 @@ export async function examine(
     version: receipt.v,
   };
   const checkIn = known.checkIn && inLightOf(known.checkIn, [lastPass]);
-  const conditions = storedConditions(statusOf(primary));
+  const stored = source.foreign ? (object.spec?.live?.status ?? {}) : statusOf(primary);
+  const { conditions: _conditions, observedGeneration: _generation, ...status } = stored;
+  const conditions = storedConditions(stored);
   const shown = conditions.find(({ type }) => type === settledType(controller));
-  const facts = {
+  const facts: Facts = {
     kind: primary.kind,
     namespace: primary.metadata.namespace,
     name: primary.metadata.name,
     function: known.function,
     controller,
     examinedAt: isoTime(timing.now),
+    foreign: source.foreign ? { status, pausedOnItself: isPaused(primary) || undefined } : undefined,
+    left: hasLeft(known.controller, primary) ? lackOf(source, primary) : undefined,
     deletion: deletionOf(primary, known),
     lastPass,
     receipt: receipt && placeOf(receipt.home, controller, primary.metadata.uid, object),
@@ -158,11 +193,12 @@ export async function examine(
     nextWake: receipt && { at: isoTime(receipt.wakeAt), cause: receipt.wake },
     warning: shown ? { reason: shown.reason, message: shown.message ?? "" } : receipt?.warning,
     conditions,
-    inputs: receipt ? await inputStates(transport, known, primary, receipt, object.spec) : [],
+    inputs: receipt ? await inputStates(transport, known, primary, receipt, answered) : [],
   };
-  const due = dueOf(facts, primary, timing.now);
+  const due = dueOf(facts, primary, object, timing.now);
   const notStored = due && (await unstoredPass(transport, controller, primary, receipt?.at));
-  const [state, verdict] = verdictOf({ ...facts, due, notStored }, primary, timing);
+  const [state, cause] = verdictOf({ ...facts, due, notStored }, isPausedWith(primary, object.spec), timing);
+  const verdict = facts.left ? `it has left the filter, and its clean-up is not done: ${cause}` : cause;
   const { where, refusal } = facts.receipt ?? {};
   const summary = refusal ? `${verdict}; its receipt is in ${where}, because ${describeRefusal(refusal)}` : verdict;
   return { state, summary, ...facts, due, notStored };

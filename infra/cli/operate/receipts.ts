@@ -13,7 +13,7 @@ import {
   type ReceiptSpec,
   type Refusal,
 } from "../../../shared/protocol/receipt-homes.js";
-import { receiptAnnotation } from "../../../shared/protocol/receipt.js";
+import { parseReceipt, receiptAnnotation } from "../../../shared/protocol/receipt.js";
 import { readPath } from "../../../shared/runtime/json-path.js";
 import { isoTime } from "./output.js";
 
@@ -60,6 +60,9 @@ export async function readReceiptObject(
   if (!succeeded(reply) && ![403, 404].includes(reply.code)) throw new ApiError(call, reply);
   return { namespace, spec: receiptSpecOf(reply.body), hidden: reply.code === 403 };
 }
+
+/** Whether the foreign primary of this Receipt object would get a last pass on leaving its controller's filter. */
+export const awaitsLastPass = ({ receipt, primary }: ReceiptSpec): boolean => !parseReceipt(receipt, primary.uid)?.last;
 
 /**
  * The last pass after the time `after` that found no home for its receipt, which only an Event records. There is none

@@ -1,6 +1,8 @@
 import { ApiError } from "../../../shared/kube/errors.js";
 import { objectKey } from "../../../shared/kube/object.js";
+import { childrenFinalizer } from "../../../shared/protocol/identity.js";
 import {
+  describeFarChildren,
   describeRemoval,
   finalizersOn,
   findFinalizers,
@@ -58,7 +60,11 @@ async function chosen(scope: Scope, request: ReleaseRequest): Promise<{ found: F
   }
   if (!controller && !finalizer)
     throw new UsageError("name an object as KIND/NAME, or pass --controller or --finalizer");
-  const search = await findFinalizers(scope.connection, { namespaces: allNamespaces ? [] : namespaces, known });
+  const search = await findFinalizers(scope.connection, {
+    namespaces: allNamespaces ? [] : namespaces,
+    known,
+    installNamespace: scope.installNamespace,
+  });
   const unread = search.unread.map(({ message }) => message);
   const where = allNamespaces ? "in this cluster" : `in ${namespaces.join(", ")} (see -n and -A)`;
   return {
@@ -103,6 +109,9 @@ export async function releaseFinalizers(scope: Scope, request: ReleaseRequest): 
 
 export function releaseLines({ results, unread }: Released, dryRun?: boolean): Line[] {
   const controllers = new Set(results.flatMap(({ controller, error }) => (error ? [] : controller)));
+  const withFarChildren = [...controllers].filter((name) =>
+    results.some(({ finalizer, error }) => !error && finalizer === childrenFinalizer(name)),
+  );
   const loss = `What ${[...controllers].join(", ")} made outside the cluster, or without an owner reference, ${dryRun ? "would" : "will"} not be cleaned up when these objects are deleted. Kubernetes still deletes the children that they own.`;
   return [
     ...results.map((each): Line =>
@@ -110,6 +119,7 @@ export function releaseLines({ results, unread }: Released, dryRun?: boolean): L
     ),
     ...unread.slice(0, 1).map((cause) => `Some kinds were not searched: ${cause}`),
     ...(controllers.size > 0 ? [loss] : []),
+    ...withFarChildren.map((name) => `This ${dryRun ? "would keep" : "keeps"} ${describeFarChildren(name)}.`),
     ...(dryRun ? ["Nothing was changed."] : []),
   ];
 }

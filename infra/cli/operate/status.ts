@@ -4,6 +4,7 @@ import type { Finalizer } from "../../install/finalizers.js";
 import { renderAgain, rouseLine } from "./advice.js";
 import { describeCheckIn, describeMissing, type CheckIn } from "./check-ins.js";
 import { checkInsOf, STATES, type Finding, type State } from "./examine.js";
+import { NoReceiptHome } from "./foreign-receipts.js";
 import { readLeader } from "./leader.js";
 import { table, type Line } from "./output.js";
 import type { Known, Scope } from "./scope.js";
@@ -64,11 +65,11 @@ interface Request {
   staleAfter: number;
 }
 
-/** No description leads to the primaries of a controller that the install lacks, so this lists every custom kind. */
+/** No description leads to the primaries of a controller that the install lacks, so this lists every kind that may be theirs. */
 export async function strandedRows(scope: Scope, { kind, ...request }: Request): Promise<StatusRow[]> {
   const [{ controllers }, { stranded }] = await Promise.all([
     kind ? narrowed(scope, kind) : scope,
-    findStranded(scope, { ...request, customOnly: true }),
+    findStranded(scope, { ...request, onlyPrimaries: true }),
   ]);
   const wanted = stranded.filter((each) => !kind || each.kind === controllers[0]?.controller.primary.kind);
   return groupStranded(scope, wanted).map(({ controller, finalizers, detail, fix }) => ({
@@ -92,7 +93,8 @@ export async function statusRows(whole: Scope, { kind, namespace, staleAfter }: 
       if (surveyed?.findings) return [{ ...head, ...tally(surveyed.findings) }];
       return scope.guessed && !kind ? [] : [{ ...head, error: 'its CRD is not installed; see "rouse doctor"' }];
     } catch (error) {
-      if (error instanceof ApiError && error.code === 403) return [{ ...head, error: error.message }];
+      if (error instanceof NoReceiptHome || (error instanceof ApiError && error.code === 403))
+        return [{ ...head, error: error.message }];
       throw error;
     }
   }
@@ -125,9 +127,12 @@ export function statusLines(rows: readonly StatusRow[]): Line[] {
     ]),
   ]);
   const all = rows
-    .flatMap(({ context, kind = "", attention = [], refused = [] }) =>
-      [...attention, ...refused.filter(({ state }) => state === "ready")].map((each) => ({ context, kind, ...each })),
-    )
+    .flatMap(({ context, kind = "", controller, attention = [], refused = [] }) => {
+      const isShared = rows.filter((row) => row.counts && row.context === context && row.kind === kind).length > 1;
+      return [...attention, ...refused.filter(({ state }) => state === "ready")].map((each) => {
+        return { context, kind, ...each, summary: isShared ? `${each.summary} (${controller})` : each.summary };
+      });
+    })
     .sort((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state));
   const listed = all.slice(0, MOST_LISTED);
   const details = table(listed.map((each) => [each.context, each.kind, objectKey(each), each.state, each.summary]));

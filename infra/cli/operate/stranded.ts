@@ -47,11 +47,16 @@ export async function strandedAmong(scope: Scope, found: Finalizer[], staleAfter
 /** Looks in `namespace`, or else wherever the install serves. */
 export async function findStranded(
   scope: Scope,
-  { namespace, staleAfter, customOnly }: { namespace?: string; staleAfter: number; customOnly?: boolean },
+  { namespace, staleAfter, onlyPrimaries }: { namespace?: string; staleAfter: number; onlyPrimaries?: boolean },
 ): Promise<{ stranded: Finalizer[]; unread: ApiError[] }> {
   if (scope.hidden) return { stranded: [], unread: [] };
   const namespaces = namespace ? [namespace] : (scope.install?.served ?? []);
-  const search = { namespaces, known: knownControllers(scope), customOnly };
+  const search = {
+    namespaces,
+    known: knownControllers(scope),
+    installNamespace: scope.installNamespace,
+    onlyPrimaries,
+  };
   const { found, unread } = await findFinalizers(scope.connection, search);
   return { stranded: await strandedAmong(scope, found, staleAfter), unread };
 }

@@ -3,6 +3,7 @@ import type { Reply, Transport } from "../../../shared/kube/transport.js";
 import { receiptObjectName, type ReceiptSpec } from "../../../shared/protocol/receipt-homes.js";
 import { listReceiptObjects } from "../../forwarder/audit.js";
 import { examine, lookingTwice, type Finding } from "./examine.js";
+import { foreignReceipts } from "./foreign-receipts.js";
 import type { Known, Scope } from "./scope.js";
 import { listPrimaries } from "./targets.js";
 
@@ -55,11 +56,13 @@ export function survey(scope: Scope, namespace: string | undefined, staleAfter: 
     Promise.all(
       scope.controllers.map(async (known) => {
         const now = Date.now();
-        const [primaries, objects] = await Promise.all([
-          listPrimaries(scope, known, namespace),
-          listReceiptObjects(scope.connection, scope.installNamespace),
-        ]);
-        return { known, findings: primaries && (await examineAll(known, primaries, objects, now)) };
+        const { name, primary } = known.controller;
+        const primaries = await listPrimaries(scope, known, namespace);
+        if (!primaries) return { known, findings: undefined };
+        const objects = await (primary.foreign
+          ? foreignReceipts(scope, name, primaries)
+          : listReceiptObjects(scope.connection, scope.installNamespace));
+        return { known, findings: await examineAll(known, primaries, objects, now) };
       }),
     );
   return lookingTwice(staleAfter, look, (all) => all.flatMap(({ findings = [] }) => findings));

@@ -1,15 +1,20 @@
 import { ApiError, bodyOf, isAbsent, isMissingObject } from "../../../shared/kube/errors.js";
 import { listPages } from "../../../shared/kube/list.js";
 import { objectKey, type KubeObject } from "../../../shared/kube/object.js";
-import { resourceName, type Call, type Selection } from "../../../shared/kube/transport.js";
+import { formatFieldSelector } from "../../../shared/kube/selector.js";
+import { apiVersionOf, resourceName, type Call, type Selection } from "../../../shared/kube/transport.js";
 import type { Source } from "../../../shared/protocol/description.js";
-import { namespacesOf, reaches, selectionOf } from "../../../shared/protocol/permission.js";
-import { candidatesOf, serves } from "../../../shared/protocol/served.js";
-import { readPath } from "../../../shared/runtime/json-path.js";
-import { CRDS } from "../../install/crds.js";
-import { builtinKinds, customKinds, type ClusterKind } from "../../install/kinds.js";
+import { needsOnlyMetadata } from "../../../shared/protocol/fingerprint.js";
+import { namespacesOf, reaches, sameResource, selectionOf } from "../../../shared/protocol/permission.js";
+import { candidatesOf, hasLastPass, hasLeft, serves } from "../../../shared/protocol/served.js";
+import { listReceiptObjects } from "../../forwarder/audit.js";
+import type { ClusterKind } from "../../install/kinds.js";
+import { withoutSecretData } from "../../install/secret-metadata.js";
 import { UsageError } from "../usage.js";
+import { controllersServing, isFor, lackOf } from "./filter.js";
 import { inUse } from "./in-use.js";
+import { anyKindNamed, kindNamed } from "./kind-names.js";
+import { awaitsLastPass } from "./receipts.js";
 import type { Known, Scope } from "./scope.js";
 
 export interface Primary {
@@ -18,64 +23,6 @@ export interface Primary {
 }
 
 export const titleOf = ({ kind, metadata }: KubeObject): string => `${kind} ${objectKey(metadata)}`;
-
-/** From the CRD, and from local code for an account that may not read CRDs. With neither, why they are unknown. */
-async function aliasesOf({ connection, hosted }: Scope, { resource, kind }: Source): Promise<unknown[] | string> {
-  const { code, body } = await connection.call({ verb: "get", resource: CRDS, name: resourceName(resource) });
-  const local = hosted
-    .flatMap((fn) => fn.resources)
-    .find((each) => each.kind === kind && each.group === resource.group);
-  if (!local && code === 404) return `the CRD ${resourceName(resource)} is not installed (see "rouse doctor")`;
-  if (!local && code !== 200) return `the CRD ${resourceName(resource)} cannot be read`;
-  return [
-    ...["shortNames", "singular"].map((field) => readPath(body, ["spec", "names", field])),
-    local?.shortNames,
-  ].flat();
-}
-
-/** Splits `plural.version.group`. As for kubectl, the version may be left out, and so may the end of the group. */
-function inGroupOf<T extends ClusterKind>(text: string, kinds: readonly T[]): { word: string; inGroup: T[] } {
-  const [word = "", ...rest] = text.toLowerCase().split(".");
-  const suffix = rest.join(".");
-  const inGroup = kinds.filter(({ resource: { group, version } }) =>
-    [group, `${version}.${group}`].some((full) => !suffix || `${full}.`.startsWith(`${suffix}.`)),
-  );
-  return { word, inGroup };
-}
-
-const names = (kinds: ClusterKind[]): string => kinds.map(({ resource }) => resourceName(resource)).join(", ");
-
-/** Takes what kubectl takes: a kind, a plural or a short name, with or without its version and group. */
-async function kindNamed(scope: Scope, text: string): Promise<Source> {
-  const primaries = scope.controllers.map(({ controller }) => controller.primary);
-  const all = [...new Map(primaries.map((source) => [resourceName(source.resource), source])).values()];
-  const { word, inGroup } = inGroupOf(text, all);
-  const found = inGroup.filter(({ kind, resource }) => word === kind.toLowerCase() || word === resource.plural);
-  const aliases = found.length > 0 ? [] : await Promise.all(inGroup.map((source) => aliasesOf(scope, source)));
-  found.push(...inGroup.filter((_, index) => [aliases[index]].flat().includes(word)));
-  if (found.length > 1) throw new Error(`"${text}" could be any of ${names(found)}; give its group too`);
-  if (found[0]) return found[0];
-  const gap = aliases.find((each) => typeof each === "string");
-  if (gap) throw new Error(`"${text}" may be a short name, but ${gap}; the full names are ${names(all)}`);
-  throw new Error(`no known controller is for "${text}"; choose from ${names(all)}, or pass --functions`);
-}
-
-/** A known controller's kind, or else any other that the cluster has. */
-async function anyKindNamed(scope: Scope, text: string): Promise<ClusterKind> {
-  try {
-    return await kindNamed(scope, text);
-  } catch (unknown) {
-    const custom = await customKinds(scope.connection).catch(() => []);
-    const { word, inGroup } = inGroupOf(text, [...custom, ...builtinKinds()]);
-    const found = inGroup.filter(({ kind, resource, shortNames = [] }) =>
-      [kind.toLowerCase(), resource.plural, ...shortNames].includes(word),
-    );
-    if (found.length > 1)
-      throw new Error(`"${text}" could be any of ${names(found)}; give its group too`, { cause: unknown });
-    if (found[0]) return found[0];
-    throw unknown;
-  }
-}
 
 /** The scope with only the controllers of this kind, or with no kind those that the cluster uses. */
 export async function narrowed(scope: Scope, kind: string | undefined): Promise<Scope> {
@@ -102,7 +49,7 @@ function pairsIn(words: readonly string[]): [kind: string, name: string][] {
 
 /** Where else an object of this name is, as far as this account can tell. */
 async function elsewhere({ connection }: Scope, { resource }: ClusterKind, name: string): Promise<string> {
-  const selection = { resource, fieldSelector: `metadata.name=${name}`, metadataOnly: true };
+  const selection = { resource, fieldSelector: formatFieldSelector({ "metadata.name": name }), metadataOnly: true };
   const namespaces: unknown[] = [];
   const result = await listPages(connection, selection, ({ metadata }) => namespaces.push(metadata.namespace));
   if ("failed" in result) return "; see -n";
@@ -115,7 +62,7 @@ async function elsewhere({ connection }: Scope, { resource }: ClusterKind, name:
 async function readNamed(scope: Scope, kind: ClusterKind, name: string): Promise<KubeObject> {
   const namespace = kind.namespaced ? scope.namespace : undefined;
   const call: Call = { verb: "get", resource: kind.resource, namespace, name };
-  const reply = await scope.connection.call(call);
+  const reply = await withoutSecretData(scope.connection).call(call);
   if (isMissingObject(reply)) {
     const where = namespace ? ` in ${namespace}${await elsewhere(scope, kind, name)}` : "";
     throw new Error(`there is no ${kind.kind} ${name}${where}`);
@@ -123,7 +70,7 @@ async function readNamed(scope: Scope, kind: ClusterKind, name: string): Promise
   return bodyOf<KubeObject>(call, reply);
 }
 
-/** Reads each named primary, and throws unless all exist. */
+/** Reads each named primary, and throws unless all exist. Of a Secret it reads only the metadata. */
 export function primariesNamed(scope: Scope, words: readonly string[]): Promise<Primary[]> {
   return Promise.all(
     pairsIn(words).map(async ([kind, name]) => {
@@ -146,28 +93,36 @@ export function objectsNamed(
   );
 }
 
-const isFor = ({ controller }: Known, { resource }: ClusterKind): boolean =>
-  resourceName(controller.primary.resource) === resourceName(resource);
+/** A named primary as one controller fingerprints it, which may be at another version, or with a Secret's data. */
+export async function asSeenBy({ connection }: Scope, { controller }: Known, primary: Primary): Promise<KubeObject> {
+  const { source, object } = primary;
+  const { resource } = controller.primary;
+  const lacksData = resourceName(resource) === "secrets" && !needsOnlyMetadata(controller.primary);
+  if (sameResource(resource, source.resource) && !lacksData) return object;
+  const call: Call = { verb: "get", resource, namespace: object.metadata.namespace, name: object.metadata.name };
+  return bodyOf<KubeObject>(call, await connection.call(call));
+}
 
-export function controllersSelecting({ controllers }: Scope, kind: ClusterKind, object: KubeObject): Known[] {
+/** The controllers that serve this primary. Throws if there is none, as nothing will then reconcile it. */
+export async function servedBy(scope: Scope, { source, object }: Primary): Promise<Known[]> {
+  const serving = await controllersServing(scope, source, object);
+  if (serving.length > 0) return serving;
+  const lacks = scope.controllers
+    .filter((known) => isFor(known, source))
+    .map(({ controller: { name, primary } }) => `for ${name}, it ${lackOf(primary, object)}`);
+  throw new Error(`no controller selects ${titleOf(object)}: ${lacks.join("; ")}`);
+}
+
+/** The controllers whose `for` selects this primary. */
+export function controllersOf({ controllers }: Scope, { source, object }: Primary): Known[] {
   const { namespace, name } = object.metadata;
-  return controllers
-    .filter((known) => isFor(known, kind))
+  const selecting = controllers
+    .filter((known) => isFor(known, source))
     .filter(
       ({ controller }) => reaches(controller.primary, namespace, { namespace, name }) && serves(controller, object),
     );
-}
-
-/** The controllers whose `for` selects this primary. Throws if there is none, as nothing will then reconcile it. */
-export function controllersOf(scope: Scope, { source, object }: Primary): Known[] {
-  const selecting = controllersSelecting(scope, source, object);
   if (selecting.length > 0) return selecting;
-  const ofKind = scope.controllers.filter((known) => isFor(known, source));
-  const limits = ofKind.map(({ controller: { name, primary } }) => {
-    const limit = { namespace: primary.namespace, name: primary.name, labels: primary.labels };
-    return `${name} takes only ${JSON.stringify(limit)}`;
-  });
-  throw new Error(`no controller selects ${titleOf(object)}: ${limits.join("; ")}`);
+  throw new Error(`no controller selects ${titleOf(object)}`);
 }
 
 /** Where a controller's primaries are: in `namespace`, or else wherever the install serves. */
@@ -177,26 +132,49 @@ export function selectionsOf({ install }: Scope, { controller }: Known, namespac
   );
 }
 
-/** `undefined` if their CRD is not installed. */
+/** The uids of a controller's primaries in one namespace, or in all, that would get a last pass on leaving its filter. */
+async function owedLastPass(scope: Scope, { controller }: Known, namespace: string | undefined): Promise<Set<string>> {
+  if (!hasLastPass(controller)) return new Set();
+  const owed = [...(await listReceiptObjects(scope.connection, scope.installNamespace)).values()]
+    .filter((spec) => spec.controller === controller.name && (!namespace || spec.primary.namespace === namespace))
+    .filter(awaitsLastPass);
+  return new Set(owed.map(({ primary }) => primary.uid));
+}
+
+/**
+ * Those inside the filter, and those that have left it and await their last pass. Where the metadata is all that
+ * counts, as for a Secret, nothing else is read. It is `undefined` if their CRD is not installed.
+ */
 export async function listPrimaries(
   scope: Scope,
   known: Known,
   namespace: string | undefined,
   selector?: string,
 ): Promise<KubeObject[] | undefined> {
+  const { controller } = known;
+  const { primary } = controller;
   const items: KubeObject[] = [];
-  for (const selection of selectionsOf(scope, known, namespace)) {
+  async function list(selection: Selection, wanted: (item: KubeObject) => boolean): Promise<boolean> {
     const labelSelector = [selection.labelSelector, selector].filter(Boolean).join(",") || undefined;
-    const result = await listPages(
-      scope.connection,
-      { ...selection, labelSelector },
-      (item) => serves(known.controller, item) && items.push(item),
-    );
-    if (!("failed" in result)) continue;
-    if (isAbsent(result.failed)) return undefined;
+    const result = await listPages(scope.connection, { ...selection, labelSelector }, (item) => {
+      if (wanted(item)) items.push({ ...item, apiVersion: apiVersionOf(primary.resource), kind: primary.kind });
+    });
+    if (!("failed" in result) || isAbsent(result.failed)) return !("failed" in result);
     const error = new ApiError({ verb: "list", ...selection }, result.failed);
-    if (error.code === 403 && !namespace) error.message += "; try -n";
+    if (error.code === 403 && !namespace && primary.namespaced) error.message += "; try -n";
     throw error;
+  }
+  for (const selection of selectionsOf(scope, known, namespace)) {
+    const owed = await owedLastPass(scope, known, selection.namespace);
+    const isOwed = ({ metadata }: KubeObject): boolean => owed.delete(metadata.uid);
+    const metadataOnly = needsOnlyMetadata(primary) || undefined;
+    if (!(await list({ ...selection, metadataOnly }, (item) => isOwed(item) || serves(controller, item))))
+      return undefined;
+    // A list by labels misses those that have lost them.
+    if (owed.size > 0 && selection.labelSelector) {
+      const unlabelled = { ...selection, labelSelector: undefined, metadataOnly: true };
+      await list(unlabelled, (item) => hasLeft(controller, item) && isOwed(item));
+    }
   }
   return items;
 }

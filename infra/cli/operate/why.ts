@@ -1,15 +1,18 @@
-import { objectKey } from "../../../shared/kube/object.js";
+import { objectKey, type KubeObject } from "../../../shared/kube/object.js";
 import { resourceName } from "../../../shared/kube/transport.js";
+import { receiptObjectName } from "../../../shared/protocol/receipt-homes.js";
 import { finalizersOn, type Finalizer } from "../../install/finalizers.js";
-import { renderAgain, rouseLine, warningAdvice } from "./advice.js";
+import { renderAgain, rouseLine, unpauseLine, warningAdvice } from "./advice.js";
 import { hasChanged } from "./changes.js";
 import { describeCheckIn, describeMissing } from "./check-ins.js";
 import { describeCause, examine, hasOtherEpoch, lookingTwice, type Finding, type State } from "./examine.js";
+import { controllersServing, isFor, lackOf } from "./filter.js";
+import { foreignReceipts } from "./foreign-receipts.js";
 import { relative, table, type Colour, type Line } from "./output.js";
-import { readReceiptObject } from "./receipts.js";
-import type { Scope } from "./scope.js";
+import { readReceiptObject, type ReceiptObject } from "./receipts.js";
+import type { Known, Scope } from "./scope.js";
 import { deletionOf, knownControllers, releaseAdvice, strandedAmong } from "./stranded.js";
-import { controllersOf, controllersSelecting, objectsNamed, primariesNamed } from "./targets.js";
+import { asSeenBy, objectsNamed, primariesNamed, servedBy, titleOf } from "./targets.js";
 
 export const STATE_COLOURS: Record<State, Colour> = {
   ready: "green",
@@ -19,39 +22,55 @@ export const STATE_COLOURS: Record<State, Colour> = {
   paused: "yellow",
 };
 
+async function receiptObjectOf(scope: Scope, { controller }: Known, primary: KubeObject): Promise<ReceiptObject> {
+  const { connection, installNamespace: namespace } = scope;
+  const { uid } = primary.metadata;
+  if (!controller.primary.foreign) return readReceiptObject(connection, namespace, controller.name, uid);
+  const found = await foreignReceipts(scope, controller.name, [primary]);
+  return { namespace, spec: found.get(receiptObjectName(controller.name, uid)) };
+}
+
 /** One finding for each named primary and each controller of it. */
 export function why(scope: Scope, words: readonly string[], staleAfter: number, now = Date.now): Promise<Finding[]> {
   async function look(): Promise<Finding[]> {
-    const findings = (await primariesNamed(scope, words)).flatMap((primary) =>
-      controllersOf(scope, primary).map(async (known) => {
-        const { connection, installNamespace } = scope;
-        const { uid } = primary.object.metadata;
-        const object = await readReceiptObject(connection, installNamespace, known.controller.name, uid);
-        return examine(connection, known, primary.object, object, { now: now(), staleAfter });
-      }),
-    );
-    return Promise.all(findings);
+    const findings = (await primariesNamed(scope, words)).map(async (primary) => {
+      const each = (await servedBy(scope, primary)).map(async (known) => {
+        const seen = await asSeenBy(scope, known, primary);
+        const object = await receiptObjectOf(scope, known, seen);
+        return examine(scope.connection, known, seen, object, { now: now(), staleAfter });
+      });
+      return Promise.all(each);
+    });
+    return (await Promise.all(findings)).flat();
   }
   return lookingTwice(staleAfter, look, (findings) => findings);
 }
 
-/** The findings, and any stranded finalizers. An object that has one is explained even if no controller is for it. */
-export async function explainAll(
-  scope: Scope,
-  words: readonly string[],
-  staleAfter: number,
-): Promise<{ findings: Finding[]; stranded: Finalizer[] }> {
+export interface Explanation {
+  findings: Finding[];
+  stranded: Finalizer[];
+  /** A sentence for each other controller that takes a named object's kind as a foreign primary, but not this object. */
+  unselected: string[];
+}
+
+/** An object that has a stranded finalizer is explained even if no controller is for it. */
+export async function explainAll(scope: Scope, words: readonly string[], staleAfter: number): Promise<Explanation> {
   const objects = await objectsNamed(scope, words);
   const found = objects.flatMap(({ kind, object }) => finalizersOn(kind, object.metadata, knownControllers(scope)));
   const stranded = await strandedAmong(scope, found, staleAfter);
-  const primaries = objects
-    .filter(
-      ({ kind, object }) =>
-        controllersSelecting(scope, kind, object).length > 0 ||
-        !stranded.some(({ uid }) => uid === object.metadata.uid),
-    )
-    .map(({ kind, object }) => `${resourceName(kind.resource)}/${object.metadata.name}`);
-  return { findings: primaries.length > 0 ? await why(scope, primaries, staleAfter) : [], stranded };
+  const primaries: string[] = [];
+  const unselected: string[] = [];
+  for (const { kind, object } of objects) {
+    const serving = await controllersServing(scope, kind, object);
+    if (serving.length > 0 || !stranded.some(({ uid }) => uid === object.metadata.uid))
+      primaries.push(`${resourceName(kind.resource)}/${object.metadata.name}`);
+    for (const known of scope.controllers) {
+      const { name, primary } = known.controller;
+      if (!primary.foreign || !isFor(known, kind) || serving.includes(known)) continue;
+      unselected.push(`The controller ${name} does not select ${titleOf(object)}, which ${lackOf(primary, object)}.`);
+    }
+  }
+  return { findings: primaries.length > 0 ? await why(scope, primaries, staleAfter) : [], stranded, unselected };
 }
 
 export function strandedLines(scope: Scope, found: Finalizer): Line[] {
@@ -68,16 +87,20 @@ export function strandedLines(scope: Scope, found: Finalizer): Line[] {
 function adviceFor(scope: Scope, finding: Finding): string[] {
   const { install, absence } = scope;
   const doctor = rouseLine(scope, "doctor");
-  const { namespace, state, expectedEpoch, checkIn, due, notStored, inputs } = finding;
+  const { namespace, state, expectedEpoch, checkIn, due, notStored, inputs, foreign, left } = finding;
   const advice: string[] = [];
   if (install && namespace && install.served.length > 0 && !install.served.includes(namespace)) {
     advice.push(`The install serves only ${install.served.join(", ")}; render it again with ${namespace} added.`);
   } else if (state === "stale") advice.push(`Hints are not being answered. Run "${doctor}" to find where they stop.`);
   const remedy = finding.warning && !notStored && warningAdvice(scope, finding.warning.reason);
   if (remedy) advice.push(`To end this, ${remedy}`);
-  if (notStored)
-    advice.push(`Let Rouse write to the resource, or run "${doctor}" to see why no Receipt object is kept.`);
-  else if (due && finding.receiptObjectHidden) {
+  if (foreign?.pausedOnItself)
+    advice.push(`It is paused by an annotation on itself, so first run: ${unpauseLine(scope, finding)}`);
+  if (left) advice.push("Its children, its finalizers and its Receipt object go when this last pass succeeds.");
+  if (notStored) {
+    const run = foreign ? "Run" : "Let Rouse write to the resource, or run";
+    advice.push(`${run} "${doctor}" to see why no Receipt object is kept.`);
+  } else if (due && finding.receiptObjectHidden) {
     advice.push(
       `A later receipt may be in a Receipt object in ${scope.installNamespace}, which this account may not read.`,
     );
@@ -104,15 +127,17 @@ export function whyLines(scope: Scope, finding: Finding): Line[] {
   const { kind, state, summary, deletion, lastPass, receipt, checkIn, due, nextWake, conditions, inputs } = finding;
   const holders = [deletion?.own, ...(deletion?.others ?? [])].filter(Boolean).join(", ");
   const next = due ? "a pass is due now" : nextWake && `${relative(nextWake.at, now)} (${nextWake.cause})`;
+  const generation = lastPass?.generation ? `, on generation ${lastPass.generation}` : "";
   const facts = [
     ["Controller:", `${finding.controller}, in the function ${finding.function}`],
     [
       "Last pass:",
       lastPass
-        ? `${relative(lastPass.at, now)}, on generation ${lastPass.generation}, by epoch ${lastPass.epoch}, ${outcomeOf(finding)}`
+        ? `${relative(lastPass.at, now)}${generation}, by epoch ${lastPass.epoch}, ${outcomeOf(finding)}`
         : "none on record",
     ],
     ...(receipt ? [["Receipt:", `in ${receipt.where}`]] : []),
+    ...(finding.left ? [["Filter:", `it ${finding.left}`]] : []),
     ...(checkIn ? [["Check-in:", describeCheckIn(checkIn, now)]] : []),
     ...(deletion ? [["Deleted:", `${relative(deletion.since, now)}, and held by ${holders || "no finalizer"}`]] : []),
     ...(next ? [["Next wake-up:", next]] : []),
@@ -137,6 +162,11 @@ export function whyLines(scope: Scope, finding: Finding): Line[] {
         each.reason === each.type ? each.message : describeCause(each),
       ]),
       conditions.map(({ status }) => status !== "True"),
+    ),
+    ...section(
+      "Status:",
+      Object.entries(finding.foreign?.status ?? {}).map(([field, value]) => [field, JSON.stringify(value)]),
+      [],
     ),
     ...section(
       "Inputs:",
