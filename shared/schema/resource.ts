@@ -105,3 +105,13 @@ export function defineResource<
 export function isCustomResource(kind: object): kind is CustomResource {
   return "definition" in kind;
 }
+
+/**
+ * Throws if a primary is in another version than its controller's schema, which would take a renamed field for a
+ * missing one. On the relay the install reads the primary, and it can be behind or ahead of the function.
+ */
+export function checkTakes(kind: AnyKind, { apiVersion = kind.apiVersion }: { apiVersion?: string }): void {
+  if (!isCustomResource(kind) || apiVersion === kind.apiVersion) return;
+  const mismatch = `the install sends ${kind.kind} as ${apiVersion}, and the code takes ${kind.apiVersion}`;
+  throw new Error(`${mismatch}; apply the install that "rouse render" makes from this code`);
+}
