@@ -1,6 +1,6 @@
 // `rouse migrate`: leaves nothing in the cluster that needs an old version of a resource.
 import { objectKey, type KubeObject } from "../../../shared/kube/object.js";
-import type { Transport } from "../../../shared/kube/transport.js";
+import type { Call, Transport } from "../../../shared/kube/transport.js";
 import type { HostedFunction } from "../../../shared/pass/hosted.js";
 import { messageOf } from "../../../shared/runtime/text.js";
 import { versionIn } from "../../../shared/schema/converter.js";
@@ -77,16 +77,23 @@ async function rewriteObjects(
     result.objects = seen.add(key).size;
     return old.length > 0 || (storing && leftAt.get(key) !== object.metadata.resourceVersion);
   }
-  const change = (live: KubeObject): object | undefined =>
-    entriesOfOtherVersions(live, version).length > 0 ? { managedFields: moveEntries(live) } : undefined;
 
   async function rewrite(target: Target): Promise<void> {
+    const before = await unlessGone(transport, { verb: "get", ...target });
+    if (!before) return;
     // An empty patch of the object itself would add the new version's defaults to its spec, and raise its generation.
-    const known = storing
-      ? await unlessGone(transport, { verb: "patch", ...target, subresource: "status", body: {}, dryRun })
-      : undefined;
-    if (known) result.rewritten = rewritten.add(objectKey(target)).size;
-    leftAt.set(objectKey(target), (await changeMetadata(context, target, change, known))?.metadata.resourceVersion);
+    const store: Call = { verb: "patch", ...target, subresource: "status", body: {}, dryRun };
+    const after = storing ? await unlessGone(transport, store) : before;
+    if (storing && after) result.rewritten = rewritten.add(objectKey(target)).size;
+    function change(live: KubeObject): object | undefined {
+      // If the API server cannot convert to the version of one entry, a patch succeeds and drops all of them.
+      const wasDropped = !live.metadata.managedFields && live.metadata.uid === before?.metadata.uid;
+      const whole = wasDropped
+        ? { ...live, metadata: { ...live.metadata, managedFields: before.metadata.managedFields } }
+        : live;
+      return entriesOfOtherVersions(whole, version).length > 0 ? { managedFields: moveEntries(whole) } : undefined;
+    }
+    leftAt.set(objectKey(target), (await changeMetadata(context, target, change, after))?.metadata.resourceVersion);
   }
 
   await sweep(context, selection, isDue, rewrite);

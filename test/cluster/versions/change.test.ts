@@ -41,8 +41,12 @@ test.concurrent(
     await rouse.settle();
     expect(await rouse.get(both, "a")).toMatchObject({ spec: { zone: "north" }, status: { replicas: 4, url: "//a" } });
 
+    expect((await site.migrate()).failures).toEqual([]);
     await deploy(first);
     expect((await site.migrate()).failures).toEqual([]);
+    expect(writersOf(await rouse.get(first, "a"))).toEqual(
+      expect.arrayContaining(["rouse-shop@v1alpha1", "test@v1alpha1"]),
+    );
     await rouse.apply(first, { metadata: { name: "a" }, spec: { image: "shop", size: 5 } });
     await rouse.until(first, "a", ({ status }) => status.seen === 5);
 

@@ -129,3 +129,14 @@ test.concurrent("a migration that cannot be safe is refused", async (context) =>
   expect(await refusal()).toContain("its CRD is another project's");
   expect(await site.stored()).toEqual(["v1alpha1", "v1"]);
 });
+
+test.concurrent(
+  "a migration keeps the managedFields that the API server drops when it cannot convert",
+  async (context) => {
+    const site = await siteWith(context, {});
+    await site.apply(site.first, "user", "a", { image: "shop" });
+    site.down = true;
+    expect(await site.migrate()).toMatchObject({ retired: ["v1alpha1"], failures: [] });
+    expect(writersOf(await site.client.get(site.moved, "a"))).toEqual(["user@v1"]);
+  },
+);

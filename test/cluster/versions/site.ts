@@ -165,4 +165,4 @@ async function tableAt({ server, caData, adminToken }, path) {
 
 /** Each entry of an object's managedFields as `manager@version`. */
 export const writersOf = ({ metadata }) =>
-  metadata.managedFields.map(({ manager, apiVersion }) => `${manager}@${apiVersion.split("/")[1]}`).sort();
+  (metadata.managedFields ?? []).map(({ manager, apiVersion }) => `${manager}@${apiVersion.split("/")[1]}`).sort();
