@@ -175,6 +175,9 @@ scenarios("plan", { controllers, deliveries: ["local"] }, (scenario) => {
         );
         expect(result.refusals).toHaveLength(1);
       }
+      expect((await planned(rouse, {}, codeWith({ version: "v2", versions: { v1: {} } }))).text).toMatch(
+        /\+ .*name: v2\n[^]*Install the CRD widgets.test.rouse.dev to plan its passes: .* at v2, and the cluster serves v1\n/,
+      );
       const wider = codeWith({
         spec: Widget.definition.spec.extend({ colour: z.string().optional(), ref: z.int().optional() }),
       });
