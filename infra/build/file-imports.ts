@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { relative } from "node:path";
 import { decodeText } from "../../shared/runtime/decode-text.js";
+import { readPath } from "../../shared/runtime/json-path.js";
 import { readDocuments, YamlProblem } from "./yaml/documents.js";
 import { objectsIn } from "./yaml/objects.js";
 
@@ -19,12 +20,18 @@ async function textOf(path: string): Promise<string> {
   return text;
 }
 
+function named(manifest: Record<string, unknown>, line: number): object {
+  const name = readPath(manifest, ["metadata", "name"]);
+  if (typeof name === "string" && name) return manifest;
+  throw new YamlProblem(line, "a manifest needs text as its metadata.name");
+}
+
 function manifestsIn(text: string, path: string): unknown[] {
   let advice = "";
   try {
     const documents = readDocuments(text);
     advice = '; if the file holds no manifests, end the path with "?raw" to import its text';
-    return documents.flatMap(({ value, line }) => objectsIn(value, line));
+    return documents.flatMap(({ value, line }) => objectsIn(value, line).map((object) => named(object, line)));
   } catch (cause) {
     if (!(cause instanceof YamlProblem)) throw cause;
     throw new Error(`${relative(".", path)}:${cause.line}: ${cause.message}${advice}`, { cause });

@@ -1,4 +1,5 @@
-import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { closeSync, mkdirSync, openSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { sourceStamp } from "../../infra/cli/dev/saves.js";
@@ -18,4 +19,15 @@ test("a save in a linked folder is seen, beside links that are broken or lead in
   expect(sourceStamp(project)).toBe(before);
   writeFileSync(join(library, "rule.ts"), "22");
   expect(sourceStamp(project)).not.toBe(before);
+});
+
+test("the file that the log is sent to is not taken for a source", (context) => {
+  const project = tempFolder(context);
+  writeFileSync(join(project, "banner.txt"), "");
+  const log = openSync(join(project, "dev.txt"), "w");
+  context.onTestFinished(() => closeSync(log));
+  const script = `import { sourceStamp } from "./infra/cli/dev/saves.ts"; console.log(sourceStamp(process.argv[1]));`;
+  const args = ["--import", "tsx", "--input-type=module", "--eval", script, project];
+  const stamp = execFileSync(process.execPath, args, { stdio: ["ignore", "pipe", log], encoding: "utf8" });
+  expect(stamp.trim().split("\n")).toEqual([expect.stringContaining("banner.txt")]);
 });

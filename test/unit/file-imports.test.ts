@@ -114,6 +114,7 @@ test.for(["chart.yaml", "Caddyfile?raw", "../../banner.txt"])("rouse dev sees a 
 test.for([
   ["tab.yaml", "kind: Secret\ndata:\n\tkey: hunter2\n", /shop\/tab\.yaml:3: a tab is used to indent; use spaces$/],
   ["values.yaml", "# Values\npassword: hunter2\n", /shop\/values\.yaml:2: the document has no kind; .* "\?raw"/],
+  ["unnamed.yaml", "---\napiVersion: v1\nkind: hunter2\n", /shop\/unnamed\.yaml:2: .* metadata\.name/],
   ["latin.txt", Buffer.from("hunter2\nGrüße\n", "latin1"), /shop\/latin\.txt:2: this is not UTF-8 text/],
 ])("the error for %s gives the line, and does not quote the file", async ([specifier, content, message], context) => {
   const { built, tested } = importing(context, specifier, content);

@@ -61,7 +61,7 @@ export function createReloader(options: ReloaderOptions): Reloader {
       const descriptions = hosted.map(({ description }) => description);
       // Not the epochs: a new comment leaves those as they were, and moves the lines that an error names.
       const code = bundles.map(({ code }) => code).join();
-      // It is said once, because a log that is kept in a text file of the project counts as a save itself.
+      // It is said once, because a log that `tee` keeps in a text file of the project counts as a save itself.
       if (code === loaded && !saidUnchanged) log.info("the functions are as they were");
       saidUnchanged = code === loaded;
       if (saidUnchanged) return;

@@ -1,4 +1,4 @@
-import { readdirSync, realpathSync, statSync } from "node:fs";
+import { fstatSync, readdirSync, realpathSync, statSync, type Stats } from "node:fs";
 import { join } from "node:path";
 import { DATA_FILE } from "../../build/file-imports.js";
 
@@ -8,11 +8,17 @@ const SKIPPED = /^(\..*|node_modules|dist)$/;
 const isSource = (name: string): boolean => CODE.test(name) || DATA_FILE.test(name);
 const isAnyFile = (): boolean => true;
 
+/** As after `rouse dev > dev.txt`. Each line of the log would count as a save, and could lead to another line. */
+function isOwnOutput({ dev, ino }: Stats): boolean {
+  return [1, 2].map((descriptor) => fstatSync(descriptor)).some((output) => output.dev === dev && output.ino === ino);
+}
+
 /** Follows links, and enters each folder once. */
 function stampsAt(path: string, counts: (name: string) => boolean, entered: Set<string>): string[] {
   try {
     const stats = statSync(path);
-    if (!stats.isDirectory()) return counts(path) ? [`${path} ${stats.mtimeMs} ${stats.size}`] : [];
+    if (!stats.isDirectory())
+      return counts(path) && !isOwnOutput(stats) ? [`${path} ${stats.mtimeMs} ${stats.size}`] : [];
     const folder = realpathSync(path);
     if (entered.has(folder)) return [];
     entered.add(folder);
