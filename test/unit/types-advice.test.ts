@@ -33,7 +33,7 @@ const MISTAKES = [
   ["await ctx.prune(ConfigMap)", "add ConfigMap to owns in defineController"],
   ["await ctx.prune(allKinds())", "add that kindsIn() or allKinds() to owns in defineController"],
   ['await ctx.get(Secret, "a")', "add Secret to reads in defineController"],
-  ["await ctx.list(Certificate)", "add Certificate to reads in defineController"],
+  ["await ctx.list(Deployment)", "add Deployment to reads in defineController"],
   ['await ctx.get(Pod, "a")', "Pod is only in peeks: use ctx.peek, or move it to reads"],
   ['await ctx.get("ConfigMap", "a")', "the kind itself, such as Secret, and not its name"],
   ["await ctx.peek(Secret)", "add Secret to peeks in defineController"],
@@ -107,6 +107,7 @@ const CORRECT = {
 const { errorsIn } = compile({
   kinds: KINDS,
   peek: controllerThat(PEEK_BY_NAME),
+  custom: controllerThat("await ctx.list(Certificate)"),
   choice: controllerThat("await ctx.list(Math.random() ? Service : Certificate)"),
   ...Object.fromEntries(
     MISTAKES.map(([statement, , declared], index) => [`wrong ${index}`, controllerThat(statement, declared)]),
@@ -129,8 +130,8 @@ test("a peek by name, whose error quotes two signatures, has the fix near its st
   expect(error.length).toBeLessThan(700);
 });
 
-test("of a choice of kinds, the error names the one that is not declared", () => {
-  const [error] = errorsIn("choice");
+test.each(["custom", "choice"])("an error that spells out a custom kind's fields names it too: %s", (name) => {
+  const [error] = errorsIn(name);
   expect(error).toContain("add Certificate to reads in defineController");
   expect(error.length).toBeLessThan(500);
 });
