@@ -8,7 +8,7 @@ import { isPaused, PAUSED_ANNOTATION, POKED_ANNOTATION } from "../../../shared/p
 import { isPausedWith, receiptObjectName, RECEIPTS } from "../../../shared/protocol/receipt-homes.js";
 import { UsageError } from "../usage.js";
 import { unpauseLine } from "./advice.js";
-import { controllersServing, isFor } from "./filter.js";
+import { controllersServing, isOwnKind } from "./filter.js";
 import { isoTime } from "./output.js";
 import { foreignReceipts } from "./foreign-receipts.js";
 import type { Known, Scope } from "./scope.js";
@@ -110,16 +110,12 @@ async function writeReceiptObject(
   return created.code === 409 ? [patch, await connection.call(patch)] : [create, created];
 }
 
-/** Whether a controller defines this kind, so that Rouse may write to its objects. */
-const isOwnKind = ({ controllers }: Scope, { source }: Primary): boolean =>
-  controllers.some((known) => isFor(known, source) && !known.controller.primary.foreign);
-
 /** Throws if a foreign primary is served by no controller, or if its Receipt objects are out of reach. */
 async function switchesOf(scope: Scope, primaries: readonly Primary[]): Promise<Map<Primary, Switch[]>> {
   const switches = new Map<Primary, Switch[]>();
   const served = new Map<Known, Primary[]>(scope.controllers.map((known) => [known, []]));
   for (const primary of primaries) {
-    const own = isOwnKind(scope, primary);
+    const own = isOwnKind(scope, primary.source);
     switches.set(primary, own ? [onPrimary(scope, primary)] : []);
     const serving = own ? controllersServing(scope, primary.source, primary.object) : servedBy(scope, primary);
     for (const known of await serving) if (known.controller.primary.foreign) served.get(known)?.push(primary);
@@ -145,7 +141,7 @@ async function switchesOf(scope: Scope, primaries: readonly Primary[]): Promise<
 async function annotateOne(scope: Scope, action: Action, primary: Primary, switches: Switch[]): Promise<Annotated> {
   const { object } = primary;
   const place = { kind: object.kind, namespace: object.metadata.namespace, name: object.metadata.name };
-  if (action === "resume" && isPaused(object) && !isOwnKind(scope, primary)) {
+  if (action === "resume" && isPaused(object) && !isOwnKind(scope, primary.source)) {
     const error = `it is paused by an annotation on itself, and Rouse does not write to it; first run: ${unpauseLine(scope, place)}`;
     return { ...place, result: "failed", error };
   }

@@ -11,6 +11,10 @@ import type { Known, Scope } from "./scope.js";
 export const isFor = ({ controller }: Known, { resource }: ClusterKind): boolean =>
   resourceName(controller.primary.resource) === resourceName(resource);
 
+/** Whether a controller defines this kind, so that Rouse may write to its objects. */
+export const isOwnKind = ({ controllers }: Scope, kind: ClusterKind): boolean =>
+  controllers.some((known) => isFor(known, kind) && !known.controller.primary.foreign);
+
 /** What keeps an object out of a controller's `for`, in words. It quotes the code, and never the object. */
 export function lackOf(source: Source, { metadata }: KubeObject): string {
   const { namespace = ALL_NAMESPACES, name, labels = {}, annotations = {} } = source;
@@ -28,6 +32,14 @@ export function lackOf(source: Source, { metadata }: KubeObject): string {
     ...(name !== undefined && name !== metadata.name ? [`is not named ${name}`] : []),
     ...lacks.map((each, index) => (index === 0 ? `lacks ${each}` : each)),
   ].join(" and ");
+}
+
+/** What an object that no controller selects lacks for each of those of its kind. */
+export function lacksOf({ controllers }: Scope, kind: ClusterKind, object: KubeObject): string {
+  return controllers
+    .filter((known) => isFor(known, kind))
+    .map(({ controller: { name, primary } }) => `for ${name}, it ${lackOf(primary, object)}`)
+    .join("; ");
 }
 
 /** The controllers whose `for` selects this object, and those that still owe it a last pass. */

@@ -5,13 +5,13 @@ import { formatFieldSelector } from "../../../shared/kube/selector.js";
 import { apiVersionOf, resourceName, type Call, type Selection } from "../../../shared/kube/transport.js";
 import type { Source } from "../../../shared/protocol/description.js";
 import { needsOnlyMetadata } from "../../../shared/protocol/fingerprint.js";
-import { namespacesOf, reaches, sameResource, selectionOf } from "../../../shared/protocol/permission.js";
+import { namespacesOf, sameResource, selectionOf } from "../../../shared/protocol/permission.js";
 import { candidatesOf, hasLastPass, hasLeft, serves } from "../../../shared/protocol/served.js";
 import { listReceiptObjects } from "../../forwarder/audit.js";
 import type { ClusterKind } from "../../install/kinds.js";
 import { withoutSecretData } from "../../install/secret-metadata.js";
 import { UsageError } from "../usage.js";
-import { controllersServing, isFor, lackOf } from "./filter.js";
+import { controllersServing, lacksOf } from "./filter.js";
 import { inUse } from "./in-use.js";
 import { anyKindNamed, kindNamed } from "./kind-names.js";
 import { awaitsLastPass } from "./receipts.js";
@@ -107,22 +107,7 @@ export async function asSeenBy({ connection }: Scope, { controller }: Known, pri
 export async function servedBy(scope: Scope, { source, object }: Primary): Promise<Known[]> {
   const serving = await controllersServing(scope, source, object);
   if (serving.length > 0) return serving;
-  const lacks = scope.controllers
-    .filter((known) => isFor(known, source))
-    .map(({ controller: { name, primary } }) => `for ${name}, it ${lackOf(primary, object)}`);
-  throw new Error(`no controller selects ${titleOf(object)}: ${lacks.join("; ")}`);
-}
-
-/** The controllers whose `for` selects this primary. */
-export function controllersOf({ controllers }: Scope, { source, object }: Primary): Known[] {
-  const { namespace, name } = object.metadata;
-  const selecting = controllers
-    .filter((known) => isFor(known, source))
-    .filter(
-      ({ controller }) => reaches(controller.primary, namespace, { namespace, name }) && serves(controller, object),
-    );
-  if (selecting.length > 0) return selecting;
-  throw new Error(`no controller selects ${titleOf(object)}`);
+  throw new Error(`no controller selects ${titleOf(object)}: ${lacksOf(scope, source, object)}`);
 }
 
 /** Where a controller's primaries are: in `namespace`, or else wherever the install serves. */

@@ -13,8 +13,9 @@ import {
 import { isSecret } from "../../../shared/pass/unchanged.js";
 import { isRecord } from "../../../shared/runtime/json.js";
 import type { ManifestEntry } from "../manifests.js";
+import { controllersServing, isOwnKind, lacksOf } from "../operate/filter.js";
 import type { Scope } from "../operate/scope.js";
-import type { Primary } from "../operate/targets.js";
+import { titleOf, type Primary } from "../operate/targets.js";
 import { LAST_APPLIED } from "./mask.js";
 
 /**
@@ -85,7 +86,7 @@ async function applyAsKubectl(
 interface Applied {
   primaries: Primary[];
   namespaces: string[];
-  /** One for each object that was left out. */
+  /** One for each object that was left out, and for each of a foreign kind that no controller selects. */
   notes: string[];
 }
 
@@ -99,6 +100,7 @@ export async function applyFiles(
   const primarySources = scope.controllers.map(({ controller }) => controller.primary);
   const kinds = [...primarySources, ...scope.controllers.flatMap(({ controller }) => controller.sources), Namespace];
   const result: Applied = { primaries: [], namespaces: [], notes: [] };
+  let leftOut = 0;
   const rank = ({ object }: ManifestEntry): number => (object.kind === "Namespace" ? 0 : 1);
 
   for (const { file: path, line, object } of [...entries].sort((a, b) => rank(a) - rank(b))) {
@@ -109,6 +111,7 @@ export async function applyFiles(
         ({ kind, resource }) => kind === object.kind && String(object.apiVersion).startsWith(`${resource.group}/`),
       );
       if (meant) throw new Error(`${file}: its controller takes ${meant.kind} of ${apiVersionOf(meant.resource)}`);
+      leftOut++;
       result.notes.push(`${file}: left out, as no controller reads ${object.kind} of ${object.apiVersion}.`);
       continue;
     }
@@ -128,10 +131,14 @@ export async function applyFiles(
       throw new Error(`${file}: ${new ApiError(call, reply).message}`);
     if (namespace) result.namespaces.push(namespace);
     const source = primarySources.find((each) => each === kind);
-    if (source) result.primaries.push({ source, object: reply.body });
+    if (!source) continue;
+    // Most Secrets and Deployments in a folder are no controller's primaries, and may well be their inputs.
+    if (isOwnKind(scope, source) || (await controllersServing(scope, source, reply.body)).length > 0)
+      result.primaries.push({ source, object: reply.body });
+    else result.notes.push(`${file}: ${titleOf(reply.body)} gets no pass: ${lacksOf(scope, source, reply.body)}.`);
   }
   const [first] = entries;
-  if (first && result.notes.length === entries.length) {
+  if (first && leftOut === entries.length) {
     const { kind, apiVersion } = first.object;
     const hint = "check its spelling, or pass --functions";
     throw new Error(`${first.file}:${first.line}: no known controller reads ${kind} of ${apiVersion}; ${hint}`);

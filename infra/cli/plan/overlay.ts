@@ -7,11 +7,15 @@ import {
   succeeded,
   type Call,
   type Reply,
+  type Resource,
   type ResourceCall,
   type Transport,
 } from "../../../shared/kube/transport.js";
+import { sameResource } from "../../../shared/protocol/permission.js";
+import type { FoundKind } from "../../../shared/protocol/run-time-sources.js";
 import { readPath } from "../../../shared/runtime/json-path.js";
 import { isRecord, mergePatch } from "../../../shared/runtime/json.js";
+import { kindsBroughtBy, withKinds } from "./new-kinds.js";
 
 type ObjectCall = Exclude<ResourceCall, { verb: "list" | "service" }>;
 type Write = Exclude<ObjectCall, { verb: "get" }>;
@@ -40,14 +44,17 @@ const found = (object: unknown, name: string): Reply =>
 
 /**
  * The cluster as it would be. Every write goes to the server as a dry run, or not at all, and later reads see its
- * result. Discovery and calls to Services are passed on as they are.
+ * result. Calls to Services are passed on as they are.
  */
 export class Overlay implements Transport {
   readonly entries = new Map<string, Entry>();
+  /** The kinds that it serves and the server does not. */
+  readonly #newKinds: FoundKind[] = [];
 
   constructor(private readonly server: Transport) {}
 
   async call(call: Call): Promise<Reply> {
+    if (call.verb === "discover") return withKinds(await this.server.call(call), call, this.#newKinds);
     if (!("resource" in call)) return this.server.call(call);
     if (call.verb === "list") return this.#list(call);
     const resource = resourceName(call.resource);
@@ -85,6 +92,17 @@ export class Overlay implements Transport {
     if (object) this.entries.set(`${entry.resource}/${objectKey(object.metadata)}`, entry);
   }
 
+  /** From now on, serves the kinds of the CRDs that passes have created in it. Returns whether there are any new ones. */
+  serveNewKinds(): boolean {
+    const kinds = [...this.entries.values()].flatMap(kindsBroughtBy).filter(({ resource }) => !this.#isNew(resource));
+    this.#newKinds.push(...kinds);
+    return kinds.length > 0;
+  }
+
+  #isNew(resource: Resource): boolean {
+    return this.#newKinds.some((kind) => sameResource(kind.resource, resource));
+  }
+
   async #write(call: Write, entry: Entry): Promise<Reply> {
     const { before, after } = entry;
     const dryRun = (changed: Write = call): Promise<Reply> => this.server.call({ ...changed, dryRun: true });
@@ -102,14 +120,15 @@ export class Overlay implements Transport {
     if (exists) return dryRun();
     const body: object = Object(merged(call.body, { metadata: { uid: null, resourceVersion: null } }));
     const namespaceEntry = this.entries.get(`namespaces/${call.namespace}`);
-    if (!before && !(namespaceEntry && !namespaceEntry.before)) return dryRun({ ...call, body });
+    const hasNoPlace = (namespaceEntry && !namespaceEntry.before) || this.#isNew(call.resource);
+    if (!before && !hasNoPlace) return dryRun({ ...call, body });
     entry.checked = false;
     const metadata = { uid: randomUUID(), creationTimestamp: timestamp(Date.now()), generation: 1 };
     return found(merged(body, { metadata }), call.name);
   }
 
   async #list(call: Extract<Call, { verb: "list" }>): Promise<Reply> {
-    const reply = await this.server.call(call);
+    const reply = this.#isNew(call.resource) ? { code: 200, body: {} } : await this.server.call(call);
     if (!succeeded(reply) || !isRecord(reply.body)) return reply;
     const resource = resourceName(call.resource);
     const stored = Array.isArray(reply.body.items) ? reply.body.items.filter(isKubeObject) : [];

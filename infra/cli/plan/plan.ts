@@ -1,14 +1,16 @@
 import { objectKey } from "../../../shared/kube/object.js";
 import { epochMatches } from "../../../shared/protocol/check-in.js";
 import { isPaused } from "../../../shared/protocol/identity.js";
+import { hasLeft } from "../../../shared/protocol/served.js";
 import { messageOf } from "../../../shared/runtime/text.js";
 import { INSTALL } from "../../install/names.js";
 import type { ManifestEntry } from "../manifests.js";
 import { expectedEpochOf } from "../operate/check-ins.js";
+import { lackOf } from "../operate/filter.js";
 import { counted, type Line } from "../operate/output.js";
 import type { Scope } from "../operate/scope.js";
 import { secretData } from "../operate/secret.js";
-import { controllersOf, everyPrimary, narrowed, primariesNamed, titleOf } from "../operate/targets.js";
+import { everyPrimary, narrowed, primariesNamed, servedBy, titleOf } from "../operate/targets.js";
 import { UsageError } from "../usage.js";
 import { planCrds } from "./crds.js";
 import { changeLines, changesIn, type Change } from "./diff.js";
@@ -104,13 +106,17 @@ async function planWith(mask: Mask, scope: Scope, request: PlanRequest): Promise
     const { kind, metadata } = primary.object;
     const pausedNote = `${titleOf(primary.object)} is paused. This is what resuming would do.`;
     if (isPaused(primary.object)) notes.push(pausedNote);
-    for (const { function: name, controller, epoch: described, checkIn } of controllersOf(scope, primary)) {
+    for (const { function: name, controller, epoch: described, checkIn } of await servedBy(scope, primary)) {
       const fn = hosted.find(({ description }) => description.name === name);
       if (!fn) continue;
       const local = fn.description.epoch;
       const epoch = expectedEpochOf(checkIn, described);
       if (epoch && !epochMatches(epoch, local))
         notes.push(`This is epoch ${local} of ${name}; the cluster expects ${epoch}.`);
+      if (hasLeft(controller, primary.object)) {
+        const lack = lackOf(controller.primary, primary.object);
+        notes.push(`${titleOf(primary.object)} ${lack}, so this is the last pass of ${controller.name} over it.`);
+      }
       const { paused, ...rehearsal } = await rehearse(stage, fn, controller, primary.object);
       if (paused) notes.push(pausedNote);
       const place = { kind, namespace: metadata.namespace, name: metadata.name };

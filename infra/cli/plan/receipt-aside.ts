@@ -11,8 +11,8 @@ export interface ReceiptAside {
   stored: KubeObject | undefined;
   /** Answers a pass's writes to the Receipt object by itself, so a plan works before Rouse is installed. */
   transport: Transport;
-  /** The change that a pass with this status would make. */
-  entry(status: object): Entry;
+  /** The change that a pass with this status would make. After a last pass there is none, as the object then goes. */
+  entry(status: object | undefined): Entry;
 }
 
 /** The Receipt object of a primary whose kind is not from `defineResource`, which is where its status is kept. */
@@ -45,6 +45,11 @@ export async function receiptAside(
         return { code: 200, body: latest };
       },
     },
-    entry: (status) => ({ resource, before: stored && shown(statusOf(stored)), after: shown(status), checked: false }),
+    entry: (status) => ({
+      resource,
+      before: stored && shown(statusOf(stored)),
+      after: status && shown(status),
+      checked: false,
+    }),
   };
 }

@@ -36,8 +36,7 @@ function unpaused(object: KubeObject): KubeObject {
   return { ...object, metadata: { ...object.metadata, annotations } };
 }
 
-/** Runs one pass against the overlay, as if the primary were not paused. It leaves no Event and no receipt. */
-export async function rehearse(
+async function rehearseOnce(
   { overlay, transport, cluster, installNamespace: install, settings }: Stage,
   fn: HostedFunction,
   controller: ControllerDescription,
@@ -57,6 +56,7 @@ export async function rehearse(
     name,
     uid,
     cause: "plan",
+    reads: 2,
   };
   const aside = controller.primary.foreign && (await receiptAside(transport, { hint, controller }, install));
   const stored = aside ? aside.stored : undefined;
@@ -74,15 +74,32 @@ export async function rehearse(
   const outcome = { steps, paused: (stored && isPaused(stored)) || undefined };
   if (decision?.next !== "close") return { ...outcome, stoppedAt };
 
-  const { error } = decision.receipt;
+  const { error, last } = decision.receipt;
   // What a read-only step did not find may be just what an earlier step would have made.
   if (error && walk.readAfterStep)
     return { ...outcome, stoppedAt: `a failure (${error}) that may come from the lack of an earlier step` };
-  if (aside && decision.status) overlay.assume(aside.entry(decision.status));
+  if (aside && decision.status) overlay.assume(aside.entry(last ? undefined : decision.status));
   else if (decision.status) {
     const write: Call = { verb: "patch", ...target, subresource: "status", body: { status: decision.status } };
     const reply = await transport.call(write);
     if (!succeeded(reply) && reply.code !== 404) return { ...outcome, error: new ApiError(write, reply).message };
   }
   return { ...outcome, error };
+}
+
+/**
+ * Runs one pass against the overlay, as if the primary were not paused. It leaves no Event and no receipt. A set that
+ * holds a new CRD takes a second pass for the objects of that kind, and the two are shown as one.
+ */
+export async function rehearse(
+  stage: Stage,
+  fn: HostedFunction,
+  controller: ControllerDescription,
+  primary: KubeObject,
+): Promise<Rehearsal> {
+  const undo = stage.overlay.checkpoint();
+  const first = await rehearseOnce(stage, fn, controller, primary);
+  if (!stage.overlay.serveNewKinds()) return first;
+  undo();
+  return rehearseOnce(stage, fn, controller, primary);
 }
