@@ -81,7 +81,7 @@ export async function removeHooks(
   for (const { kind, resource } of Object.values(CONFIGURATIONS)) await removeAll(transport, kind, resource, options);
   await removeAll(transport, Service.kind, Service.resource, options, namespace);
   for (const crd of crds) {
-    const held = lost.includes(crd) ? ". Its objects keep Rouse's finalizers and receipts" : "";
+    const held = lost.includes(crd) ? ". What cannot be read keeps Rouse's finalizers" : "";
     report(`leave a CRD with nothing to convert its versions: ${whatFails(crd)}${held}`);
   }
   const isReadable = (source: Source): boolean => !lost.some((crd) => needsConversion(crd, source));
