@@ -72,7 +72,6 @@ describe.concurrent("a rendered install with hooks", () => {
     for (const part of ["key", "admission", "conversion"]) expect(after[part]).not.toBe(before[part]);
     expect(site.logs.filter(({ message }) => message === "offered a new certificate")).toHaveLength(1);
     expect((await site.get(Dial, "a")).spec.unit).toBe("volts");
-    if (process.env.SHOW) console.log({ writes, replicas });
   });
 
   test("it loses no field before a pod is up, takes a second apply, and can drop its hooks again", async (context) => {
