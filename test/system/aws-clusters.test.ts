@@ -172,6 +172,54 @@ test("`rouse worker` serves a registered cluster from Parameter Store", async (c
   await client.shows("one");
 });
 
+test.for(["lambda", "worker", "lone-worker"])(
+  "a cluster on sqs has its hooks answered by the %s",
+  async (host, context) => {
+    const cluster = `hooked-${host}`;
+    const client = await site(context, east, cluster, cluster);
+    await client.register();
+    const keyFile = project.at(`${cluster}.key`);
+    const made = await runCli(context, ["key", "new", cluster, "--registry", "ssm:/shop/prod"], { env: moto.env });
+    expect(made.stderr).toContain("add --hook-url URL");
+    writeFileSync(keyFile, made.stdout);
+    const common = ["--built", built, "--functions", "amalthea", "--queue-url", await moto.createQueue(cluster)];
+    const env = { ...moto.env, KUBECONFIG: kubeconfigFor(context, east, east.adminToken) };
+    async function hookUrl() {
+      if (host === "lambda")
+        return functionUrl(context, await startLambda(context, project, "shop-prod-amalthea-relay", moto.env));
+      const keys =
+        host === "worker" ? ["--registry", "ssm:/shop/prod"] : ["--cluster", cluster, "--relay-key-file", keyFile];
+      const worker = startCli(context, ["worker", ...common, ...keys, "--hook-port", "0"], { env });
+      return `${(await worker.logged("serving")).url}/{function}`;
+    }
+    const forward = [
+      "forward",
+      ...common,
+      "--cluster",
+      cluster,
+      "-n",
+      cluster,
+      "--install-namespace",
+      cluster,
+      "--admission",
+      "--relay-key-file",
+      keyFile,
+    ];
+    expect(await runCli(context, forward, { env })).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("a queue cannot carry the hooks of amalthea: pass --hook-url"),
+    });
+
+    await startCli(context, [...forward, "--hook-url", await hookUrl()], { env }).logged("watching");
+    const withVolume = (name) => ({
+      metadata: { name: "s" },
+      spec: { session: { image: "lab:1" }, hibernated: true, extraVolumes: [{ name, emptyDir: {} }] },
+    });
+    await expect(client.create(AmaltheaSession, withVolume("amalthea-mine"))).rejects.toThrow("is reserved");
+    await client.create(AmaltheaSession, withVolume("mine"));
+  },
+);
+
 test.for(["silent", "stopped"])(
   "a %s API server does not stall another cluster on its queue",
   async (fault, context) => {

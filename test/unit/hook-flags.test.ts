@@ -8,7 +8,7 @@ import { formatRelayKey } from "../../shared/delivery/relay/key.js";
 import { hostFunction } from "../../shared/pass/hosted.js";
 import { silentLog } from "../../shared/runtime/log.js";
 import { mirror, widgetController } from "../cluster/core/widget.js";
-import { tempFolder } from "../support/cli.js";
+import { runCli, tempFolder } from "../support/cli.js";
 import { KEY } from "../support/relay.js";
 
 const plain = hostFunction("plain", mirror, "one").description;
@@ -43,3 +43,12 @@ test.for([
     expect(warnings).toEqual(expected);
   },
 );
+
+test.concurrent.for([
+  [["--hook-port", "0"], "--hook-port needs --registry or --relay-key-file"],
+  [["--relay-key-file", "a"], "--relay-key-file has no use without --hook-port"],
+  [["--hook-port", "0", "--relay-key-file", "a", "--registry", "b"], "leave out --relay-key-file"],
+])("rouse worker refuses %j", async ([flags, message], context) => {
+  const result = await runCli(context, ["worker", "--queue-url", "http://127.0.0.1:1/a.fifo", ...flags]);
+  context.expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
+});

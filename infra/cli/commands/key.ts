@@ -35,11 +35,16 @@ async function create(store: Store, cluster: string, location: string): Promise<
   process.stdout.write(`${formatRelayKey(key)}\n`);
 
   const install = `  rouse render --cluster ${cluster} --functions NAMES --relay-url URL --image IMAGE | kubectl apply --server-side --field-manager=rouse -f -`;
+  // It only chooses the advice, so a user who may read keys alone is not stopped.
+  const onSqs = await store.get("clusters", cluster).then(Boolean, () => false);
+  const first = onSqs
+    ? [
+        `${cluster} is registered for sqs. To sign its hooks, add --hook-url URL to its "rouse render", and give it the key:`,
+      ]
+    : ["Next, install the forwarder and give it the key:", install];
   advise(
     `Made the key ${key.id} for ${cluster}. It is printed only this once: keep it in a file, such as relay.key.`,
-    ...(older.length > 0
-      ? ["Next, give it to the forwarder:"]
-      : ["Next, install the forwarder and give it the key:", install]),
+    ...(older.length > 0 ? ["Next, give it to the forwarder:"] : first),
     `  ${storeKeyLine({ chosenBy: [], installNamespace: INSTALL.namespace })}`,
   );
   if (older.length > 0)
@@ -68,7 +73,9 @@ async function retire(store: Store, cluster: string, id: string | undefined, loc
 }
 
 export function addKeyCommand(program: Command): void {
-  const key = program.command("key").description("manage the keys with which clusters sign relay requests, and hooks on sqs");
+  const key = program
+    .command("key")
+    .description("manage the keys with which clusters sign relay requests, and hooks on sqs");
   const creating = key
     .command("new <cluster>")
     .description("add a key for a cluster and print it; older keys stay valid")

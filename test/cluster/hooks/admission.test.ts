@@ -8,7 +8,7 @@ import amalthea from "../../../functions/amalthea/index.js";
 import { DEFAULT_IMAGE } from "../../../functions/glance/names.js";
 import { tempFolder } from "../../support/cli.js";
 import { ALL_DELIVERIES, scenarios } from "../../support/scenarios.js";
-import { createSession, edit, untilState } from "../amalthea/session.js";
+import { createSession, edit, untilState, untilStatus } from "../amalthea/session.js";
 import { Widget } from "../core/resources.js";
 import { configMap, createWidget, editWidget, widgetController } from "../core/widget.js";
 import { controllers as glance, Glance } from "../glance/fixtures.js";
@@ -110,7 +110,9 @@ scenarios("Amalthea", { controllers: amalthea }, (scenario) => {
     { admission: true, start: false },
     async (rouse) => {
       await createSession(rouse, withVolume("amalthea-mine"));
+      await createSession(rouse, withVolume("amalthea-volume"), "clash");
       await rouse.start();
+      await untilStatus(rouse, ({ error }) => error?.includes("amalthea-volume"), "clash");
       await untilState(rouse, "Running");
       await edit(rouse, { hibernated: true });
       await expect(edit(rouse, withVolume("amalthea-mine", "amalthea-more"))).rejects.toThrow(
