@@ -32,7 +32,11 @@ export function addPauseCommand(program: Command): void {
       .addOption(allNamespacesOption("with --all or -l: in every namespace that is served"))
       .action((words: string[], flags: OperateFlags & Choice) => act(action, words, flags));
     operating(command, {
-      examples: [`rouse ${action} ams/notebook -n research`, `rouse ${action} ams --all -A`],
+      examples: [
+        `rouse ${action} ams/notebook -n research`,
+        `rouse ${action} deploy/web`,
+        `rouse ${action} ams --all -A`,
+      ],
       exitCodes: "0 done",
     });
   }

@@ -96,7 +96,7 @@ function adviceFor(scope: Scope, finding: Finding): string[] {
   if (remedy) advice.push(`To end this, ${remedy}`);
   if (foreign?.pausedOnItself)
     advice.push(`It is paused by an annotation on itself, so first run: ${unpauseLine(scope, finding)}`);
-  if (left) advice.push("Its children, its finalizers and its Receipt object go when this last pass succeeds.");
+  if (left) advice.push("Its children, its finalizers and its Receipt object go once its clean-up is done.");
   if (notStored) {
     const run = foreign ? "Run" : "Let Rouse write to the resource, or run";
     advice.push(`${run} "${doctor}" to see why no Receipt object is kept.`);
