@@ -70,7 +70,7 @@ scenarios("plan", { deliveries: ["local"] }, (scenario) => {
   });
   scenario(
     "it shows what rests on a Namespace or CRD of the same set",
-    { start: false, controllers: copier },
+    { start: false, controllers: installer },
     async (rouse) => {
       const to = `${rouse.namespace}-new`;
       const group = `${rouse.namespace}.test.rouse.dev`;
