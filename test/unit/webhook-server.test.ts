@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { request } from "node:https";
 import { text } from "node:stream/consumers";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { createAnswerer } from "../../infra/webhook/answer.js";
 import { hidingSecrets } from "../../infra/webhook/hide-secrets.js";
 import { caBundleOf, DEFAULT_ROTATION, newKeySet, nextStep } from "../../infra/webhook/keys.js";
@@ -126,4 +126,22 @@ test("an error of the API server that quotes a hook's address loses its secret, 
   const seen = [(await connection.call({})).body];
   seen.push((await connection.watch({}, ({ object }) => seen.push(object))).body);
   expect(seen).toEqual(Array(3).fill({ message: 'Post "https://h/conversion/<secret>/a.b?timeout=30s": refused' }));
+});
+
+test("a function that never answers is given up before the API server's 10 s have passed", async ({
+  onTestFinished,
+}) => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const { description } = hostFunction("dials", dialController(defineDial().Dial), "");
+  const answer = createAnswerer(
+    () => [{ description, delivery: { hook: () => new Promise(() => {}) } }],
+    "c",
+    silentLog,
+  );
+  let response;
+  const question = { purpose: "admission", name: HOOK, uid: "u", review: {} };
+  void answer(question, new AbortController().signal).then((review) => ({ response } = review));
+  await vi.advanceTimersByTimeAsync(9500);
+  expect(response).toMatchObject({ allowed: false, status: { message: expect.stringContaining("no answer in 9 s") } });
 });
