@@ -8,6 +8,7 @@ import { resourceName } from "../kube/transport.js";
 import { childList } from "../protocol/briefing.js";
 import { ALL_NAMESPACES, type Source } from "../protocol/description.js";
 import { foundKindIn, type FoundKind } from "../protocol/run-time-sources.js";
+import { inBatches } from "../runtime/batches.js";
 import { targetKey, type Attempt, type Target } from "./attempt.js";
 import { farOwnerOf, identityLabels, isChild, isFar } from "./ownership.js";
 import { listTracked } from "./reads.js";
@@ -96,13 +97,8 @@ function assumeNothingToPrune(attempt: Attempt, where: Search): boolean {
   return true;
 }
 
-/** Waits for all, so that one failure stops no other, and then throws the first. */
-async function allOf(work: readonly Promise<unknown>[]): Promise<void> {
-  for (const result of await Promise.allSettled(work)) if (result.status === "rejected") throw result.reason;
-}
-
 function deleteChildren(attempt: Attempt, found: readonly Found[]): Promise<void> {
-  const deletions = found.map(async ({ target, object }) => {
+  return inBatches(found, async ({ target, object }) => {
     if (object.metadata.deletionTimestamp) return;
     if (!isChild(attempt, object)) {
       if (!attempt.primary || farOwnerOf(attempt, object) === undefined) return;
@@ -111,7 +107,6 @@ function deleteChildren(attempt: Attempt, found: readonly Found[]): Promise<void
     }
     await deleteTarget(attempt, target, object);
   });
-  return allOf(deletions);
 }
 
 export interface Pruning {
@@ -128,17 +123,15 @@ async function prune(
   { only, earlier }: Pruning = {},
 ): Promise<Set<string>> {
   const inUse = new Set<string>();
-  await allOf(
-    searches.map(async (where) => {
-      if (!earlier?.has(where) && assumeNothingToPrune(attempt, where)) return;
-      const found = await (earlier?.get(where) ?? search(attempt, where));
-      if (found.length > 0) inUse.add(resourceName(where.source.resource));
-      const unwanted = found.filter(
-        ({ target, object }) => !attempt.kept.has(targetKey(target)) && (only?.(object) ?? true),
-      );
-      await deleteChildren(attempt, unwanted);
-    }),
-  );
+  await inBatches(searches, async (where) => {
+    if (!earlier?.has(where) && assumeNothingToPrune(attempt, where)) return;
+    const found = await (earlier?.get(where) ?? search(attempt, where));
+    if (found.length > 0) inUse.add(resourceName(where.source.resource));
+    const unwanted = found.filter(
+      ({ target, object }) => !attempt.kept.has(targetKey(target)) && (only?.(object) ?? true),
+    );
+    await deleteChildren(attempt, unwanted);
+  });
   return inUse;
 }
 
@@ -165,22 +158,15 @@ export async function pruneChildren(
   const { source, namespace } = resolve(attempt, kind, "apply", { namespace: options.namespace });
   if (!options.labels) return void (await prune(attempt, searchesOf(attempt, source, namespace)));
   const found = await search(attempt, { source, namespace, labels: options.labels });
-  await deleteChildren(
-    attempt,
-    found.filter(({ target }) => !attempt.kept.has(targetKey(target))),
-  );
+  const unwanted = found.filter(({ target }) => !attempt.kept.has(targetKey(target)));
+  await deleteChildren(attempt, unwanted);
 }
 
 /** Deletes the primary's children, or only the far ones, whatever the pass has kept. No later pass would. */
 export function sweep(attempt: Attempt, which: "all" | "far"): Promise<void> {
   const wanted = ({ namespace }: { namespace?: string }): boolean => which === "all" || isFar(attempt, namespace);
-  const sweeps = allSearches(attempt)
-    .filter(wanted)
-    .map(async (where) =>
-      deleteChildren(
-        attempt,
-        (await search(attempt, where)).filter(({ target }) => wanted(target)),
-      ),
-    );
-  return allOf(sweeps);
+  return inBatches(allSearches(attempt).filter(wanted), async (where) => {
+    const found = (await search(attempt, where)).filter(({ target }) => wanted(target));
+    await deleteChildren(attempt, found);
+  });
 }

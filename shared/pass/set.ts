@@ -7,12 +7,13 @@ import type { PlainManifest } from "../kube/kind.js";
 import { objectKey, type KubeObject } from "../kube/object.js";
 import { isLabelValue } from "../kube/selector.js";
 import { SET_LABEL } from "../protocol/identity.js";
+import { inBatches } from "../runtime/batches.js";
 import { readPath } from "../runtime/json-path.js";
 import { isRecord } from "../runtime/json.js";
 import { invalidPaths } from "../runtime/schema-errors.js";
 import { messageOf } from "../runtime/text.js";
 import { targetKey, type Attempt, type Target } from "./attempt.js";
-import { applyChild, targetOf } from "./children.js";
+import { applyChild, targetOf, type ChildOptions } from "./children.js";
 import { draftCondition } from "./conditions.js";
 import { manifestAsJson } from "./json-values.js";
 import { allSearches, isInView, pruneKinds, search } from "./prune.js";
@@ -37,7 +38,7 @@ const STAGES: readonly (readonly string[] | undefined)[] = [
   undefined,
   ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService"],
 ];
-const MOST_MEMBERS = 5000;
+const MOST_MEMBERS = 2000;
 const FAILURES_TOLD = 3;
 const WAITS_FOR = "KindsServed";
 
@@ -139,6 +140,31 @@ async function place(attempt: Attempt, members: Member[], options: SetOptions): 
   }
 }
 
+async function applyInStages(attempt: Attempt, members: readonly Member[], options: ChildOptions): Promise<void> {
+  const stageOf = (member: Member) => STAGES.find((kinds) => kinds?.includes(textAt(member, "kind") ?? ""));
+  for (const stage of STAGES) {
+    const failedNamespaces = members
+      .filter((member) => member.error && textAt(member, "kind") === "Namespace")
+      .map((member) => textAt(member, "metadata", "name"));
+    const due = members.filter((member) => member.placed && stageOf(member) === stage);
+    await inBatches(due, async (member) => {
+      if (!member.placed) return;
+      const { manifest, target, retain } = member.placed;
+      try {
+        // That Namespace may well be someone else's.
+        if (target.namespace && failedNamespaces.includes(target.namespace))
+          throw new ReconcileError(`its Namespace ${target.namespace} failed`, {
+            reason: "NamespaceFailed",
+            permanent: true,
+          });
+        member.object = await applyChild(attempt, manifest, { ...options, retain });
+      } catch (error) {
+        member.error = error;
+      }
+    });
+  }
+}
+
 /**
  * Whether it is known what the set should hold. A manifest that the API server finds invalid may be the successor of
  * one that has left, unless an object of that kind and name was applied elsewhere: then it is the place that is at fault.
@@ -188,18 +214,7 @@ export async function applySet(attempt: Attempt, manifests: unknown, options: Se
   );
   await Promise.allSettled(earlier.values());
 
-  for (const stage of STAGES) {
-    const applying = members.map(async (member) => {
-      if (!member.placed) return;
-      const { manifest, retain } = member.placed;
-      if (stage !== STAGES.find((kinds) => kinds?.includes(manifest.kind))) return;
-      await applyChild(attempt, manifest, { set, retain, adopt }).then(
-        (object) => (member.object = object),
-        (error: unknown) => (member.error = error),
-      );
-    });
-    await Promise.all(applying);
-  }
+  await applyInStages(attempt, members, { set, adopt });
 
   const pruneErrors: unknown[] = [];
   const only = (child: KubeObject): boolean => child.metadata.labels?.[SET_LABEL] === set;

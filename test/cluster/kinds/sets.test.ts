@@ -220,6 +220,17 @@ scenarios("a set of run-time kinds", { controllers: bundler([kindsIn(""), kindsI
   );
 
   scenario(
+    "puts nothing into a Namespace of the set that turns out to be another's",
+    { controllers: bundler([kindsIn("").anywhere()]) },
+    async (rouse) => {
+      const namespace = await newNamespace(rouse);
+      const { status } = await applied(rouse, [map("settings", namespace), plain("Namespace", namespace), map("own")]);
+      expect(status.outcomes).toEqual(["settings NamespaceFailed", `${namespace} NotOwned`, "own applied"]);
+      expect(await ownNames(rouse, ConfigMap, { namespace })).toEqual([]);
+    },
+  );
+
+  scenario(
     "is recorded in the Receipt object of a foreign primary, and goes when that leaves the filter",
     {
       controllers: bundler([kindsIn("apps")], {

@@ -24,7 +24,7 @@ export default defineController({
     if (ctx.now >= expiresAt) return ctx.delete(preview);
     ctx.wakeAt(expiresAt);
 
-    const namespace = `${metadata.namespace}-${metadata.name}`;
+    const namespace = `preview-${metadata.namespace}-${metadata.name}`;
     Object.assign(ctx.status, { namespace, expiresAt: timestamp(expiresAt) });
     await ctx.applySet([Namespace.of({ metadata: { name: namespace } }), ...withImage(spec.image)], { namespace });
   },
