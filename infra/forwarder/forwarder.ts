@@ -88,7 +88,7 @@ export function startForwarder(options: ForwarderOptions): Forwarder {
     const served = namespacesOf(controller, controller.primary, options.namespaces);
     const tracker = new Tracker(runtime, controller, served, lane, checkIns, records);
     receiptObjects.ledgers.set(controller.name, tracker);
-    const primaries = feeds.subscribe(candidatesOf(controller), served, tracker);
+    const primaries = (tracker.feeds = feeds.subscribe(candidatesOf(controller), served, tracker));
     const needed = [...primaries, receiptObjects.feed];
     const watches = new WatchHealth(tracker, primaries);
     if (controller.runTimeKinds)

@@ -19,7 +19,7 @@ import type { Runtime } from "./runtime.js";
 import { Schedule } from "./schedule.js";
 import type { Alert, Identity, Sending, Surroundings } from "./surroundings.js";
 import type { KindView, Reader } from "./view.js";
-import type { Subscriber } from "./watch.js";
+import type { Feed, Subscriber } from "./watch.js";
 
 export interface TrackedKind {
   source: Source;
@@ -42,6 +42,8 @@ export class Tracker implements Subscriber, Surroundings, Ledger {
   readonly alarms: Alarms;
   /** False until all of its kinds have synced: a view that is still filling would disagree with every receipt. */
   active = false;
+  /** The watches of its primaries. */
+  feeds: readonly Feed[] = [];
   runTime: RunTimeViews | undefined;
   /** By uid, the foreign primaries that have left the filter and are owed a last pass. */
   readonly #departed = new Map<string, Schedule>();
@@ -123,6 +125,8 @@ export class Tracker implements Subscriber, Surroundings, Ledger {
   needs(primary: Identity, answer: Answer | undefined): boolean {
     const schedule = this.scheduleOf(primary);
     if (schedule && !this.#departed.has(primary.uid)) return !schedule.supersedesObject;
+    // If the cluster serves the kind only at another version, its objects are there, though none could be listed.
+    if (this.feeds.some(({ available, failure }) => failure && !available)) return true;
     if (!hasLastPass(this.controller)) return false;
     if (answer?.last && schedule?.unansweredSince === undefined) {
       this.#departed.delete(primary.uid);

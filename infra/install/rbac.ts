@@ -70,7 +70,7 @@ function* needs(
   }
   if (identity === "forwarder") return;
   for (const namespace of namespacesOf(controller, primary, served)) {
-    if (!primary.foreign) yield [namespace, ruleOn(primary, ["patch"], "status")];
+    if (!primary.foreign || primary.patchesStatus) yield [namespace, ruleOn(primary, ["patch"], "status")];
     // An owner reference that blocks its owner's deletion needs this.
     if (sources.some(({ verbs }) => verbs.includes("apply")))
       yield [namespace, ruleOn(primary, ["update"], "finalizers")];

@@ -173,13 +173,18 @@ export interface Context<
     object: T,
     changes: MergePatch<Omit<T, "status">> | readonly JsonPatchOperation[],
   ): Promise<T>;
+  /**
+   * Patches the primary's own status, guarded by the version that was read. It is for a kind that is not from
+   * `defineResource`, and needs `patchesStatus`.
+   */
+  patchStatus(changes: MergePatch<Live<Primary> extends { status?: infer Status } ? Status : object>): Promise<void>;
   /** Deletes a child, or an object of a kind in `deletes`, guarded by its uid. Its dependents go in the background. */
   delete(object: KubeObject, options?: { gracePeriodSeconds?: number }): Promise<void>;
   /** Spares a child from `prune` without writing to it. */
   keep(child: KubeObject): void;
   /**
    * Deletes the children of this kind that the pass has not applied, ensured or kept. It looks among objects with the
-   * primary's identity labels, or with `labels` if given, and touches only those that the primary controls.
+   * primary's identity labels, or with `labels` if given, and touches only the primary's own.
    */
   prune<K extends AnyKind>(kind: Prunable<K, Owned>, options?: InNamespace & { labels?: Labels }): Promise<void>;
 

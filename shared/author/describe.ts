@@ -61,12 +61,13 @@ function fieldsOf(group: Declaration[]): string[] | undefined {
 
 const qualified = ({ kind, resource }: AnyKind): string => (resource.group ? `${kind}.${resource.group}` : kind);
 
-function primaryOf({ name, for: kind }: ControllerOptions): Source {
+function primaryOf({ name, for: kind, patchesStatus }: ControllerOptions): Source {
   if (!kind?.resource || kind.kind === ANY)
     throw new Error(`${name}: "for" must be one kind; is there an import cycle?`);
   const { annotations, fields } = kind.narrowing;
   const source = { ...sourceOf(kind, qualified(kind), ["get", "patch"], true), annotations };
-  if (!isCustomResource(kind)) return { ...source, foreign: true, fields };
+  if (!isCustomResource(kind)) return { ...source, foreign: true, fields, patchesStatus };
+  if (patchesStatus) throw new Error(`${name}: a kind from defineResource needs no "patchesStatus": set ctx.status`);
   if (fields) throw new Error(`${name}: "for" cannot declare fields of a kind from defineResource: all of it matters`);
   return source;
 }

@@ -35,6 +35,8 @@ export interface ControllerOptions<
    * primary: the conditions and `ctx.status` go into a Receipt object, and a change to its status alone wakes no pass.
    */
   for: Primary;
+  /** Allows `ctx.patchStatus`, for a kind that is not from `defineResource`. */
+  patchesStatus?: boolean;
   /** Kinds of its children. `kindsIn` and `allKinds` declare those that are known only at run time. */
   owns?: readonly Owned[];
   reads?: readonly Read[];

@@ -9,7 +9,7 @@ import { checkText, stepResultAsJson } from "./json-values.js";
 import { pruneChildren } from "./prune.js";
 import { callService, getObject, listObjects } from "./reads.js";
 import { applySet } from "./set.js";
-import { deleteObject, patchObject } from "./writes.js";
+import { deleteObject, patchObject, patchOwnStatus } from "./writes.js";
 
 const MAX_EVENTS = 20;
 
@@ -88,6 +88,7 @@ export function createContext(
   const typed: Omit<Context, keyof typeof untyped> = {
     delete: (object, options) => track(() => deleteObject(attempt, object, options)),
     applySet: (manifests, options) => track(() => applySet(attempt, manifests, options)),
+    patchStatus: (changes) => track(() => patchOwnStatus(attempt, changes)),
     keep: (child) => keepChild(attempt, child),
     prune: (kind, options) => track(() => pruneChildren(attempt, kind, options)),
     service: (name, request) => track(() => callService(attempt, name, request)),

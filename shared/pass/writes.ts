@@ -1,9 +1,10 @@
+import { isDeepStrictEqual } from "node:util";
 import { misuse } from "../author/errors.js";
 import { isAbsent } from "../kube/errors.js";
-import { isKubeObject, outlivesWrite, type KubeObject } from "../kube/object.js";
+import { isKubeObject, outlivesWrite, statusOf, type KubeObject } from "../kube/object.js";
 import { hasLabels } from "../kube/selector.js";
 import { succeeded, type Call } from "../kube/transport.js";
-import { isRecord } from "../runtime/json.js";
+import { isRecord, withMergePatch } from "../runtime/json.js";
 import type { Attempt, Target } from "./attempt.js";
 import { authorCopy } from "./author-copy.js";
 import { checkedJson } from "./json-values.js";
@@ -63,7 +64,7 @@ export async function patchTarget(
   return patched;
 }
 
-export async function patchPrimary(attempt: Attempt, changes: object): Promise<KubeObject> {
+export async function patchPrimary(attempt: Attempt, changes: object, subresource?: "status"): Promise<KubeObject> {
   const { metadata } = currentPrimary(attempt);
   const { resource } = attempt.controller.description.primary;
   const body = guarded(changes, metadata.resourceVersion);
@@ -71,6 +72,7 @@ export async function patchPrimary(attempt: Attempt, changes: object): Promise<K
     verb: "patch",
     resource,
     ...attempt.primaryPlace,
+    subresource,
     manager: attempt.manager,
     body,
   });
@@ -78,6 +80,15 @@ export async function patchPrimary(attempt: Attempt, changes: object): Promise<K
   // The write is folded into the receipt, so nothing else would run a pass over the new spec.
   if (patched.metadata.generation !== metadata.generation) attempt.wakeAt = attempt.input.now;
   return patched;
+}
+
+export async function patchOwnStatus(attempt: Attempt, given: unknown): Promise<void> {
+  if (!attempt.controller.description.primary.patchesStatus)
+    throw misuse('ctx.patchStatus needs "patchesStatus: true". For a kind from defineResource, set ctx.status instead');
+  const { status } = checkedJson({ status: given }, "ctx.patchStatus");
+  if (!isRecord(status)) throw misuse("ctx.patchStatus takes a merge patch for the status");
+  const stored = statusOf(currentPrimary(attempt));
+  if (!isDeepStrictEqual(withMergePatch(stored, status), stored)) await patchPrimary(attempt, { status }, "status");
 }
 
 export async function patchObject(attempt: Attempt, object: KubeObject, given: object): Promise<KubeObject> {

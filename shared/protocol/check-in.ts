@@ -55,6 +55,8 @@ const scopeOf = ({ resource, namespace, name, labels, fields, annotations }: Sou
 
 function* shortfallsOf(installed: ControllerDescription, needed: ControllerDescription): Iterable<string> {
   if (scopeOf(installed.primary) !== scopeOf(needed.primary)) yield `to serve other ${needed.primary.id} objects`;
+  if (needed.primary.patchesStatus && !installed.primary.patchesStatus)
+    yield `to patch the status of ${needed.primary.id}`;
   for (const source of declaredSources(needed)) {
     const had = declaredSources(installed).find(({ id }) => id === source.id);
     const verbs = source.verbs.filter((verb) => !had?.verbs.includes(verb));

@@ -23,6 +23,8 @@ const sourceSchema = z.object({
   annotations: z.optional(z.record(z.string(), z.nullable(z.string()))),
   /** It is a primary whose kind is not from `defineResource`, so Rouse keeps nothing on it. */
   foreign: z.optional(z.boolean()),
+  /** Of a foreign primary: the controller itself may patch its status. */
+  patchesStatus: z.optional(z.boolean()),
   /** The paths that make up the fingerprint. */
   fields: z.optional(z.array(z.string())),
   /** Whether the forwarder watches it, and receipts record it. */

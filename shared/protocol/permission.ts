@@ -74,7 +74,7 @@ export function refusalOf(controller: ControllerDescription, primary: Place, cal
     sameResource(call.resource, controller.primary.resource) &&
     call.namespace === primary.namespace &&
     call.name === primary.name &&
-    !call.subresource;
+    (!call.subresource || (call.subresource === "status" && controller.primary.patchesStatus === true));
   if (onPrimary || sourcesAllowing(controller, primary.namespace, call).length > 0) return undefined;
   return `the controller ${controller.name} has not declared that it may ${describeCall(call)}`;
 }

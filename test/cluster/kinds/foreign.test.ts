@@ -1,9 +1,10 @@
 // Primaries of a kind that is not from `defineResource`.
 import { randomBytes } from "node:crypto";
-import { ClusterRole, ConfigMap, defineController, Deployment, Namespace, Secret, Service } from "rouse";
+import { ClusterRole, ConfigMap, defineController, defineKind, Deployment, Namespace, Secret, Service } from "rouse";
 import { conditionOf, eventually } from "rouse/testing";
 import { expect } from "vitest";
 import { scenarios } from "../../support/scenarios.js";
+import { Gadget } from "../core/resources.js";
 import { deployment, Receipt, receiptName, untilReceipt } from "./fixtures.js";
 
 const ON = { "test.rouse.dev/on": "true" };
@@ -23,6 +24,7 @@ const noting = (kind, more) =>
     ...more,
   });
 
+const theirs = (version) => defineKind()({ ...Gadget.resource, version, kind: "Gadget" });
 const receiptOf = (rouse, primary, test) => untilReceipt(rouse, "noter", primary, test);
 const isReady = (receipt) => conditionOf(receipt, "Ready")?.status === "True";
 
@@ -80,6 +82,28 @@ scenarios("a foreign primary", {}, (scenario) => {
       await rouse.start(noting(Service.fields("status.loadBalancer")));
       expect(await hintsAfter(() => assign("192.0.2.2"))).toBe(1);
       expect(await hintsAfter(() => rouse.patch(Service, "a", { spec: { selector: { a: "c" } } }))).toBe(0);
+    },
+  );
+
+  scenario(
+    "gets a status only from a controller that has declared that",
+    { start: false, controllers: noting(Service) },
+    async (rouse) => {
+      const loadBalancer = { ingress: [{ hostname: "lb.example.com" }] };
+      const reconcile = (_, ctx) => ctx.patchStatus({ loadBalancer });
+      const spec = { type: "LoadBalancer", allocateLoadBalancerNodePorts: false, ports: [{ port: 80 }] };
+      await rouse.create(Service, { metadata: { name: "a" }, spec });
+      await rouse.start(noting(Service, { reconcile }));
+      await rouse.untilReceipt(Service, "a", (receipt) =>
+        /needs "patchesStatus: true"/.test(conditionOf(receipt, "Ready").message),
+      );
+
+      await rouse.start(noting(Service.fields("spec", "status"), { reconcile, patchesStatus: true }));
+      await rouse.untilReceipt(Service, "a", isReady);
+      expect((await rouse.get(Service, "a")).status).toEqual({ loadBalancer });
+      await rouse.patch(Service, "a", { spec: { selector: { a: "b" } } });
+      await rouse.settle();
+      expect(rouse.writes.filter(({ subresource }) => subresource === "status")).toHaveLength(1);
     },
   );
 
@@ -193,6 +217,19 @@ scenarios("a foreign primary", {}, (scenario) => {
       await rouse.patch(Secret, "a", { data: { k: "dg==" } });
       await receiptOf(rouse, secret, ({ status }) => status.passes === 2);
       expect(rouse.writes.filter(({ resource }) => resource.plural === "receipts")).toHaveLength(1);
+    },
+  );
+
+  scenario(
+    "of another project keeps its Receipt while the controller asks for a version that is not served",
+    { controllers: noting(theirs("v1")) },
+    async (rouse) => {
+      const gadget = await rouse.create(Gadget, { metadata: { name: "a" } });
+      await receiptOf(rouse, gadget, isReady);
+      await rouse.start(noting(theirs("v2")));
+      await rouse.start(noting(theirs("v1")));
+      await receiptOf(rouse, gadget, ({ status }) => status.passes === 2);
+      expect(await rouse.get(Gadget, "a")).toEqual(gadget);
     },
   );
 
