@@ -31,8 +31,16 @@ export {
   type StatefulSetHealth,
 } from "./patterns/gated-rollout.js";
 export { matchesTemplate, templateDigest } from "./patterns/template-match.js";
-export { rollOnChange, type PodInput } from "./patterns/roll-on-change.js";
+export { readPodInputs, type PodInput } from "./patterns/pod-inputs.js";
+export { rollOnChange } from "./patterns/roll-on-change.js";
 export { removeForeignEntries, type ForeignEntries } from "./patterns/foreign-entries.js";
 export { placementFor, type Placement } from "./patterns/topology.js";
 export { holdReference, syncReferences, type SharedReference } from "./patterns/shared-reference.js";
+export {
+  operationRecord,
+  runOperation,
+  type OperationOptions,
+  type OperationProgress,
+  type OperationResult,
+} from "./patterns/operation.js";
 export { runOnce, type RunOnceOptions, type RunOnceResult } from "./patterns/run-once.js";

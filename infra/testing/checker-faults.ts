@@ -44,7 +44,7 @@ function isFaultable(call: Call): boolean {
 
 /** An object that holds the receipt is known by its content, since each receipt gives it a new version and changes nothing. */
 function versionsIn({ body }: Reply, { uid }: Hint): string[] {
-  if (isKubeObject(body) && holdsStatus(body)) return [canonicalJson([body.metadata.annotations, statusOf(body)])];
+  if (isKubeObject(body) && holdsStatus(body)) return [canonicalJson(statusOf(body))];
   const items = readPath(body, ["items"]);
   return (Array.isArray(items) ? items : [body])
     .filter(isKubeObject)
@@ -192,7 +192,12 @@ export class FaultyDelivery implements Delivery {
       const call = async (each: Call): Promise<Reply> => {
         if (signal.aborted) return noAnswer(signal.reason);
         const send = (): Promise<Reply> => this.#call(each, hint, signal);
-        if (isFaultable(each)) return this.#write(pass, local(describeCall(each)), send, each);
+        // A Receipt object whose status stays as it was is only a receipt.
+        const same =
+          each.verb === "apply" &&
+          holdsStatus(each.body) &&
+          pass.seen.has(canonicalJson(readPath(each.body, ["status"])));
+        if (isFaultable(each) && !same) return this.#write(pass, local(describeCall(each)), send, each);
         const reply = await send();
         for (const version of versionsIn(reply, hint)) pass.seen.add(version);
         return reply;

@@ -11,7 +11,7 @@ import { connect } from "../../shared/kube/connection.js";
 import { bodyOf } from "../../shared/kube/errors.js";
 import type { Call, Connection } from "../../shared/kube/transport.js";
 import type { HostedFunction } from "../../shared/pass/hosted.js";
-import type { FunctionDescription } from "../../shared/protocol/description.js";
+import { ALL_NAMESPACES, type FunctionDescription } from "../../shared/protocol/description.js";
 import { CRDS, crdsOf, installCrd } from "../install/crds.js";
 import { alertGrants, grantsFor, rbacManifests, recordsGrant, type Grant, type Identity } from "../install/rbac.js";
 import type { TestClient } from "./client.js";
@@ -116,6 +116,14 @@ export async function createAccount(client: TestClient, name: string, grants: re
   return bodyOf<{ status: { token: string } }>(call, await client.admin.call(call)).status.token;
 }
 
+/** The namespaces whose primaries a test serves: its own, and any that a controller's `for` names. */
+export function servedBy(descriptions: readonly FunctionDescription[], namespace: string): string[] {
+  const named = descriptions.flatMap(({ controllers }) =>
+    controllers.flatMap(({ primary }) => primary.namespace ?? []),
+  );
+  return [namespace, ...named.filter((each) => each !== ALL_NAMESPACES)];
+}
+
 /** The generated RBAC for a test whose namespace is also the install's. */
 export function harnessGrants(
   descriptions: readonly FunctionDescription[],
@@ -123,7 +131,7 @@ export function harnessGrants(
   namespace: string,
   clusterWide = false,
 ): Grant[] {
-  const grants = grantsFor(descriptions, identities, clusterWide ? [] : [namespace]);
+  const grants = grantsFor(descriptions, identities, clusterWide ? [] : servedBy(descriptions, namespace));
   const own = grants.find((grant) => grant.namespace === namespace);
   const records = identities.flatMap((identity) => recordsGrant(identity, namespace).rules);
   if (identities.includes("forwarder")) records.push(...(alertGrants(descriptions, [namespace])[0]?.rules ?? []));

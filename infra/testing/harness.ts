@@ -18,7 +18,15 @@ import type { Grant, Identity } from "../install/rbac.js";
 import { hidingSecrets } from "../webhook/hide-secrets.js";
 import type { Hooks } from "../webhook/hooks.js";
 import { TestClient } from "./client.js";
-import { connectAs, createAccount, grantTo, harnessGrants, installCrdsOf, type ClusterAddress } from "./cluster.js";
+import {
+  connectAs,
+  createAccount,
+  grantTo,
+  harnessGrants,
+  installCrdsOf,
+  servedBy,
+  type ClusterAddress,
+} from "./cluster.js";
 import { eventually } from "./eventually.js";
 import { failingPasses } from "./failing-passes.js";
 import { MovableClock } from "./movable-clock.js";
@@ -147,7 +155,7 @@ export class Harness extends TestClient {
       cluster: "test",
       connection: this.#connections.forwarder,
       functions: [{ description: this.#fn.description, delivery: { ...wiring.delivery, send } }],
-      namespaces: [this.namespace],
+      namespaces: servedBy([this.#fn.description], this.namespace),
       installNamespace: this.namespace,
       clock: this.clock,
       tuning: { ...TEST_TUNING, ...tuning },

@@ -8,6 +8,7 @@ import { receiptObjectName } from "../../shared/protocol/receipt-homes.js";
 import { serves } from "../../shared/protocol/served.js";
 import { audit, listReceiptObjects } from "../forwarder/audit.js";
 import type { TestClient } from "./client.js";
+import { servedBy } from "./cluster.js";
 
 /** Throws unless every primary of the test has a receipt that agrees with the live cluster. */
 export async function checkReceipts(client: TestClient, fn: HostedFunction, settings: Settings): Promise<void> {
@@ -15,7 +16,11 @@ export async function checkReceipts(client: TestClient, fn: HostedFunction, sett
   const epoch = await fn.epochOf(settings);
   const receiptObjects = await listReceiptObjects(admin, client.namespace);
   for (const controller of fn.description.controllers) {
-    for (const namespace of namespacesOf(controller, controller.primary, [client.namespace])) {
+    for (const namespace of namespacesOf(
+      controller,
+      controller.primary,
+      servedBy([fn.description], client.namespace),
+    )) {
       const call: Call = { verb: "list", ...selectionOf(controller.primary, namespace) };
       const reply = await admin.call(call);
       for (const primary of reply.code === 404 ? [] : bodyOf<{ items: KubeObject[] }>(call, reply).items) {

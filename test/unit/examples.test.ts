@@ -13,12 +13,15 @@ const sourcesIn = (folder) =>
     .map((file) => join(folder, file));
 const unindented = (text) => text.replace(/^ +/gm, "");
 
-test.each(["tutorial", "testing", "api"])("the code in docs/%s.md is taken from the tested examples", (page) => {
-  const sources = ["docs/examples", "test/cluster/examples"].flatMap(sourcesIn).map(read).map(unindented);
-  const blocks = [...read(`docs/${page}.md`).matchAll(/^```ts\n([^]*?)^```/gm)].map(([, code]) => unindented(code));
-  expect(blocks.length).toBeGreaterThan(0);
-  expect(blocks.filter((block) => !sources.some((source) => source.includes(block)))).toEqual([]);
-});
+test.each(["tutorial", "testing", "api", "kinds", "sets", "versions"])(
+  "the code in docs/%s.md is taken from the tested examples",
+  (page) => {
+    const sources = ["docs/examples", "test/cluster/examples"].flatMap(sourcesIn).map(read).map(unindented);
+    const blocks = [...read(`docs/${page}.md`).matchAll(/^```ts\n([^]*?)^```/gm)].map(([, code]) => unindented(code));
+    expect(blocks.length).toBeGreaterThan(0);
+    expect(blocks.filter((block) => !sources.some((source) => source.includes(block)))).toEqual([]);
+  },
+);
 
 test.each(sourcesIn("docs/examples/functions"))("%s uses only the public entry point", (file) => {
   const imports = ts.preProcessFile(read(file)).importedFiles.map(({ fileName }) => fileName);
