@@ -9,7 +9,7 @@ import { readPath } from "../runtime/json-path.js";
 import type { Log } from "../runtime/log.js";
 import { convertReview, needsConversionHook } from "../schema/convert.js";
 import type { ResourceDefinition } from "../schema/definition.js";
-import { isCustomResource } from "../schema/resource.js";
+import { checkTakes, isCustomResource } from "../schema/resource.js";
 import { decide } from "./decide.js";
 import type { Settings } from "./decision.js";
 import { epochFinder } from "./epoch.js";
@@ -74,6 +74,7 @@ export function hostFunction(name: string, exported: unknown, epoch: string): Ho
     resources,
     async decide(input, host) {
       const controller = controllerNamed(input.hint.controller);
+      checkTakes(controller.options.for, input.primary);
       // A forwarder that reads only version 1 compares the epoch with its description's, which stands for the code alone.
       return decide(controller, versionFor(input.hint) === 1 ? epoch : epochOf(host.settings), input, host);
     },

@@ -61,7 +61,9 @@ test("rouse dev runs a new project in a sandbox, reloads on save and outlasts a 
   await eventually("the moved line", () => dev.logs().some(({ at }) => at?.endsWith(`:${line + 1}`)));
 
   save(working.replace('version: "v1"', 'version: "v2"'));
-  await eventually("advice on the refused CRD", () => dev.stderr.includes("undo the change, or delete the CRD"));
+  await eventually("advice on the refused CRD", () =>
+    dev.stderr.includes("keep it in defineResource as versions: { v1: {} }"),
+  );
   save(working);
 
   const types = await runCli(context, ["types", "example.com", "--kubeconfig", kubeconfig]);

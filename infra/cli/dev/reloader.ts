@@ -38,9 +38,9 @@ function showingThrows(log: Log): Log {
   });
 }
 
-/** Kubernetes lets no CRD change its scope or kind, or drop the version that it stores. */
+/** Kubernetes lets no CRD change its scope or kind. */
 function adviseOnRefusal(cause: unknown): never {
-  if (!/field is immutable|status\.storedVersions/.test(messageOf(cause))) throw cause;
+  if (!/field is immutable/.test(messageOf(cause))) throw cause;
   const advice = "undo the change, or delete the CRD, which deletes its objects and all that they own";
   throw new Error(`${messageOf(cause)}; ${advice}`, { cause });
 }
