@@ -27,7 +27,7 @@ export interface ControllerOptions<
   Peeked extends AnyKind = AnyKind,
   Config = unknown,
   Returned = Result,
-> extends AdmissionOptions<Primary, Owned | Read | Patched | Removed | Peeked, Config> {
+> extends AdmissionOptions<Primary, Owned | Read | Patched | Removed, Config> {
   /** Names its receipt, its finalizer and its field manager, so keep it once the controller is deployed. */
   name: string;
   /**

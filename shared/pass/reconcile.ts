@@ -72,7 +72,9 @@ async function reconcile(attempt: Attempt, status: Status): Promise<void> {
   const wanted = options.finalizer ? (options.finalizer.when?.(primary) ?? true) : true;
   if (description.finalizer && wanted && !finalizers.includes(description.finalizer)) {
     const patched = await patchPrimary(attempt, { metadata: { finalizers: [...finalizers, description.finalizer] } });
-    primary.metadata = authorCopy(patched).metadata;
+    // The labels and annotations may hold defaults that are not stored.
+    const { labels, annotations } = primary.metadata;
+    primary.metadata = { ...authorCopy(patched).metadata, ...(description.admission && { labels, annotations }) };
   }
   try {
     await withContext(attempt, status, unknownFields, (ctx) => options.reconcile(primary, ctx));

@@ -16,6 +16,7 @@ const controllers = widgetController({
     const secret = await ctx.get(Secret, spec.ref);
     if (!secret?.keys.includes("token")) ctx.refuse("spec.ref", `${spec.ref} has no token, says the ${ctx.operation}`);
   },
+  finalize() {},
   invalid(_widget, ctx, message) {
     ctx.status.value = message;
   },
