@@ -6,11 +6,19 @@ import { objectKey, type KubeObject, type LiveMetadata } from "../../shared/kube
 import type { Call, Resource, Selection, Transport } from "../../shared/kube/transport.js";
 import { CHECK_INS } from "../../shared/protocol/check-in.js";
 import type { Source } from "../../shared/protocol/description.js";
+import { childrenFinalizer } from "../../shared/protocol/identity.js";
 import { namespacesOf } from "../../shared/protocol/permission.js";
 import { RECEIPTS, receiptSpecOf } from "../../shared/protocol/receipt-homes.js";
 import { receiptAnnotation } from "../../shared/protocol/receipt.js";
 import { pause, systemClock } from "../../shared/runtime/clock.js";
-import { describeRemoval, findFinalizers, isServedBy, removeFinalizer, type Finalizer } from "./finalizers.js";
+import {
+  describeFarChildren,
+  describeRemoval,
+  findFinalizers,
+  isServedBy,
+  removeFinalizer,
+  type Finalizer,
+} from "./finalizers.js";
 import { INSTALL } from "./names.js";
 import { readInstalls, type InstallRecord } from "./record.js";
 import { findHolds, listMetadata, release, type Hold } from "./release.js";
@@ -47,13 +55,17 @@ function outsideStatus(hold: Hold): Hold | undefined {
   return finalizers.length > 0 || annotations.length > 0 ? rest : undefined;
 }
 
-/** Deletes the functions' Receipt and CheckIn objects, and counts them. Another forwarder's may share the namespace. */
-async function removeRecords(transport: Transport, options: UninstallOptions): Promise<number> {
+/**
+ * Deletes the functions' Receipt and CheckIn objects, and counts them. Another forwarder's may share the namespace. With
+ * `earlier`, it deletes instead the Receipt objects of controllers that no description names.
+ */
+async function removeRecords(transport: Transport, options: UninstallOptions, earlier = false): Promise<number> {
   const { namespace, descriptions, served, dryRun, report } = options;
   const controllers = descriptions.flatMap(({ controllers }) => controllers);
   function isOwnReceipt(object: KubeObject): boolean {
     const spec = receiptSpecOf(object);
     const controller = controllers.find(({ name }) => name === spec?.controller);
+    if (earlier) return !controller && (served.length === 0 || served.includes(spec?.primary.namespace ?? ""));
     const places = controller ? namespacesOf(controller, controller.primary, served) : [];
     return places.some((place) => place === undefined || place === spec?.primary.namespace);
   }
@@ -72,12 +84,13 @@ async function removeRecords(transport: Transport, options: UninstallOptions): P
     }
     return names.length;
   }
-  const isOwnCheckIn = ({ metadata }: KubeObject): boolean => descriptions.some(({ name }) => name === metadata.name);
+  const isOwnCheckIn = ({ metadata }: KubeObject): boolean =>
+    !earlier && descriptions.some(({ name }) => name === metadata.name);
   return (await remove("Receipt", RECEIPTS, isOwnReceipt)) + (await remove("CheckIn", CHECK_INS, isOwnCheckIn));
 }
 
 /** Sweeps until nothing is found, since a pass that was under way may have put a finalizer back. */
-async function releaseAll(transport: Transport, options: UninstallOptions): Promise<void> {
+async function releaseAll(transport: Transport, options: UninstallOptions, leftFar: Set<string>): Promise<void> {
   const { descriptions, served, dryRun, report } = options;
   const refused = new Set<string>();
   const skipped = new Set<string>();
@@ -96,6 +109,7 @@ async function releaseAll(transport: Transport, options: UninstallOptions): Prom
         const { done, refusal } = dryRun ? { done: true, refusal: undefined } : await release(transport, hold);
         const removed = refusal ? outsideStatus(hold) : hold;
         if (done && removed) report(describeHold(removed));
+        if (hold.finalizers.includes(childrenFinalizer(controller.name))) leftFar.add(controller.name);
         if (!refusal) continue;
         refused.add(key);
         report(`leave the status of ${hold.source.kind} ${objectKey(hold.metadata)} as it is: ${refusal}`);
@@ -111,10 +125,10 @@ async function releaseAll(transport: Transport, options: UninstallOptions): Prom
 }
 
 /** Releases the finalizers that no description here names, unless another install serves them, or might. */
-async function releaseStranded(transport: Transport, options: UninstallOptions): Promise<void> {
+async function releaseStranded(transport: Transport, options: UninstallOptions, leftFar: Set<string>): Promise<void> {
   const { namespace, served, descriptions, dryRun, report } = options;
   const known = descriptions.flatMap(({ controllers }) => controllers);
-  const { found, unread } = await findFinalizers(transport, { namespaces: served, known });
+  const { found, unread } = await findFinalizers(transport, { namespaces: served, known, installNamespace: namespace });
   if (unread[0]) report(`leave any finalizer of an earlier release on what cannot be listed: ${unread[0].message}`);
   // A dry run has left the install's own finalizers in place, and has reported them.
   const isReported = ({ controller }: Finalizer): boolean => known.some(({ name }) => name === controller);
@@ -125,8 +139,12 @@ async function releaseStranded(transport: Transport, options: UninstallOptions):
     if (!installs) {
       const cause = 'this account cannot see whether another install serves it; see "rouse release"';
       report(`leave the finalizer ${each.finalizer} on ${each.kind} ${objectKey(each)}: ${cause}`);
-    } else if (await removeFinalizer(transport, each, dryRun)) report(describeRemoval(each));
+    } else if (await removeFinalizer(transport, each, dryRun)) {
+      report(describeRemoval(each));
+      if (each.finalizer === childrenFinalizer(each.controller)) leftFar.add(each.controller);
+    }
   }
+  await removeRecords(transport, options, true);
 }
 
 /**
@@ -155,8 +173,10 @@ export async function uninstall(transport: Transport, options: UninstallOptions)
   while (!dryRun && Date.now() < ends && (await find(kinds.Pod, own)).length > 0) await pause(systemClock, 250);
   // This also stops functions that still have hints in their queue.
   for (const kind of ROLES) await remove(kind, { labelSelector });
-  await releaseAll(transport, options);
-  if (options.whole) await releaseStranded(transport, options);
+  const leftFar = new Set<string>();
+  await releaseAll(transport, options, leftFar);
+  if (options.whole) await releaseStranded(transport, options, leftFar);
+  for (const controller of leftFar) report(`keep ${describeFarChildren(controller)}`);
   await remove(kinds.Lease, { namespace, fieldSelector: `metadata.name=${INSTALL.lease}` });
   for (const kind of [kinds.Secret, kinds.ServiceAccount, kinds.ConfigMap]) await remove(kind, own);
 }

@@ -126,7 +126,9 @@ export async function recordsVerdicts(scope: Scope): Promise<Verdict[]> {
   const fix = install
     ? applyLine(scope, "render …")
     : `as an account that may: ${rouseLine(scope, "run --install-crds …")}`;
-  return [warn(`Receipt and CheckIn objects cannot be kept: ${lacks.join("; ")}`, fix)];
+  // A foreign primary has no other home for its receipt.
+  const verdict = scope.controllers.some(({ controller }) => controller.primary.foreign) ? fail : warn;
+  return [verdict(`Receipt and CheckIn objects cannot be kept: ${lacks.join("; ")}`, fix)];
 }
 
 export function forwarderVerdict(scope: Scope, forwarder: InstalledForwarder | undefined): Verdict {

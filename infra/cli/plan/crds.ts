@@ -70,6 +70,7 @@ export async function planCrds(
   const isUsed = (fn: HostedFunction): boolean =>
     chosen.length > 0 ||
     !guessed ||
+    fn.resources.length === 0 ||
     Boolean(install?.descriptions.some(({ name }) => name === fn.description.name)) ||
     readsOf(fn).some(({ read }) => read.code !== 404);
   const wanted = [...new Set(candidates.filter(isUsed).flatMap(readsOf))];

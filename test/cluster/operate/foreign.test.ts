@@ -202,6 +202,12 @@ scenarios("operating a foreign primary", { deliveries: ["local"] }, (scenario) =
     expect(text(releaseLines(released))).toContain("rouse.dev/controller=far,rouse.dev/primary-uid finds them");
     expect(await finalizersOf(Deployment, "b")).toBeUndefined();
 
+    const lines = [];
+    const earlier = { namespace, descriptions: [], served: [namespace], whole: true, dryRun: true };
+    await uninstall(rouse.admin, { ...earlier, report: (line) => lines.push(line) });
+    expect(lines.filter((line) => line.startsWith("delete Receipt"))).toHaveLength(2);
+    expect(lines).toContainEqual(expect.stringMatching(/^keep the children that far made/));
+
     const descriptions = [{ name: "test", controllers: [far.description] }];
     await uninstall(rouse.admin, { namespace, descriptions, served: [namespace], report() {} });
     expect(await finalizersOf(Deployment, "a")).toBeUndefined();

@@ -48,7 +48,7 @@ scenarios("plan", { deliveries: ["local"] }, (scenario) => {
     await untilReceipt(rouse, "copier", secret);
     await rouse.settle();
     await rouse.stop();
-    expect((await planned(rouse, copier, {})).text).toContain("1 pass: no changes");
+    expect((await planned(rouse, copier, {})).text).toMatch(/^1 pass: no changes/);
     const moved = await planned(rouse, copier, { manifests: [file("a", two)] });
     expect(moved.text).toContain(`delete Secret ${one}/a`);
     expect(moved.text).toContain(`create Secret ${two}/a`);
