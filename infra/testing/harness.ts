@@ -15,7 +15,6 @@ import type { Tuning } from "../forwarder/tuning.js";
 import { servesHooks } from "../install/hooks.js";
 import { INSTALL } from "../install/names.js";
 import type { Grant, Identity } from "../install/rbac.js";
-import { hidingSecrets } from "../webhook/hide-secrets.js";
 import type { Hooks } from "../webhook/hooks.js";
 import { TestClient } from "./client.js";
 import {
@@ -256,11 +255,9 @@ export async function startHarness(options: HarnessOptions): Promise<Harness> {
   if (installCrds) await installCrdsOf(fn, cluster);
   await client.create(Namespace, { metadata: { name: client.namespace } });
   const account = async (identity: Identity): Promise<Connection> =>
-    hidingSecrets(
-      connectAs(
-        cluster,
-        await createAccount(client, `rouse-${identity}`, grantsOf(fn, identity, options, client.namespace)),
-      ),
+    connectAs(
+      cluster,
+      await createAccount(client, `rouse-${identity}`, grantsOf(fn, identity, options, client.namespace)),
     );
   const [forwarder, fnConnection] = await Promise.all([account("forwarder"), account("function")]);
   const harness = new Harness(options, client.namespace, fn, { admin, forwarder, function: fnConnection });

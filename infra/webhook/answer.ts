@@ -6,7 +6,6 @@ import { deadline, systemClock } from "../../shared/runtime/clock.js";
 import type { Log } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
 import { admissionHooksOf, failsOpen } from "../install/hooks.js";
-import { withoutSecrets } from "./hide-secrets.js";
 import type { Purpose } from "./paths.js";
 
 export interface HookedFunction {
@@ -85,7 +84,7 @@ export function createAnswerer(functions: () => readonly HookedFunction[], clust
       if (failing.delete(name)) log.info("a hook is answered again", { function: description.name, hook: name });
       return answer;
     } catch (error) {
-      const cause = withoutSecrets(messageOf(limit.signal.aborted ? limit.signal.reason : error));
+      const cause = messageOf(limit.signal.aborted ? limit.signal.reason : error);
       if (!signal.aborted && failing.get(name) !== cause) {
         failing.set(name, cause);
         log.warn("a hook was not answered", { function: description.name, hook: name, error: cause });

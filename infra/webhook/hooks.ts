@@ -9,7 +9,6 @@ import type { Address } from "../forwarder/monitor.js";
 import { ADMISSION_TYPES, admits, conversionsOf, type AdmissionType, type HookScope } from "../install/hooks.js";
 import { INSTALL } from "../install/names.js";
 import { createAnswerer, type HookedFunction } from "./answer.js";
-import { withoutSecrets } from "./hide-secrets.js";
 import { Keeper } from "./keeper.js";
 import { memoryStore, secretStore } from "./key-store.js";
 import { caBundleOf, DEFAULT_ROTATION, newKeySet, type Keys, type Rotation } from "./keys.js";
@@ -87,7 +86,7 @@ async function keepInStep(
     const before = problem;
     problem = await sync().then(
       () => undefined,
-      (error: unknown) => withoutSecrets(messageOf(error)),
+      (error: unknown) => messageOf(error),
     );
     if (problem && problem !== before && !signal.aborted)
       log.warn("the hooks' keys and address are not up to date", { error: problem });

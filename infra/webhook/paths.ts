@@ -2,8 +2,6 @@
 import { timingSafeEqual } from "node:crypto";
 import { keySetsOf, type Keys } from "./keys.js";
 
-export { hidingSecrets } from "./hide-secrets.js";
-
 export type Purpose = "admission" | "conversion";
 
 /** `name` is a webhook's for admission, and a CRD's for conversion. */

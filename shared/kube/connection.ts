@@ -9,7 +9,7 @@ import { lineSplitter } from "../runtime/lines.js";
 import { messageOf } from "../runtime/text.js";
 import { sharedCredentials, type Credentials, type CredentialSource } from "./credentials.js";
 import { withDiscovery } from "./discovery.js";
-import { noAnswer, tooLarge } from "./errors.js";
+import { noAnswer, tooLarge, withoutHookSecrets } from "./errors.js";
 import { requestFor, watchRequestFor, type HttpRequest } from "./request.js";
 import type { DialService } from "./service-dialer.js";
 import type { Connection, Reply, ServiceCall, WatchEvent } from "./transport.js";
@@ -35,7 +35,8 @@ async function readReply(
   maxBytes = MAX_BODY_BYTES,
 ): Promise<Reply> {
   const code = response.statusCode ?? 0;
-  const text = (await readBody(chunks, maxBytes)).toString();
+  const received = (await readBody(chunks, maxBytes)).toString();
+  const text = code >= 400 ? withoutHookSecrets(received) : received;
   checkJsonBounds(text, "the reply");
   const body = parseJsonObject(text);
   if (body) return { code, body };
@@ -47,6 +48,7 @@ function parseEvent(line: string): WatchEvent {
   checkJsonBounds(line, "a watch line");
   const event = parseJsonObject(line);
   if (typeof event?.type !== "string") throw new Error("a watch line is not an event");
+  if (event.type === "ERROR") return { type: "ERROR", object: parseJsonObject(withoutHookSecrets(line))?.object };
   return { type: event.type as WatchEvent["type"], object: event.object }; // The watcher ignores other types.
 }
 

@@ -79,6 +79,10 @@ export function causeOf(reply: Reply): string {
   return `HTTP ${reply.code}`;
 }
 
+/** The API server quotes a hook's address when it gets no answer, and such errors go into logs, Events and conditions. */
+export const withoutHookSecrets = (text: string): string =>
+  text.replace(/\/(admission|conversion)\/[0-9a-f]{48}\//g, "/$1/<secret>/");
+
 export function noAnswer(error: unknown): Reply {
   return { code: 0, body: { message: messageOf(error) } };
 }

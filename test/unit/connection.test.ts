@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
+import { pathFor } from "../../infra/webhook/paths.js";
 import { connect } from "../../shared/kube/connection.js";
 import { ApiError } from "../../shared/kube/errors.js";
 import { requestFor } from "../../shared/kube/request.js";
@@ -30,6 +31,23 @@ test("calls share one connection", async () => {
   const { connection, requests } = await scripted([]);
   for (let i = 0; i < 3; i++) await connection.call(get);
   expect(new Set(requests.map(({ port }) => port)).size).toBe(1);
+});
+
+test("an error that quotes a hook's address loses its secret, in a reply and in a watch", async () => {
+  const path = pathFor({ current: { conversion: "0123456789abcdef".repeat(3) } }, "conversion", "a.b");
+  const statusWith = (message) => ({ message, details: { causes: [{ message }] } });
+  const status = statusWith(`Post "https://h${path}?timeout=30s": refused`);
+  const failed = [500, {}, JSON.stringify(status)];
+  const { connection } = await scripted([
+    failed,
+    failed,
+    [200, {}, `${JSON.stringify({ type: "ERROR", object: status })}\n`],
+  ]);
+  const watch = (onEvent) =>
+    connection.watch({ resource, resourceVersion: "1", timeoutSeconds: 1 }, onEvent, AbortSignal.timeout(30_000));
+  const seen = [(await connection.call(get)).body, (await watch()).body];
+  await watch(({ object }) => seen.push(object));
+  expect(seen).toEqual(Array(3).fill(statusWith('Post "https://h/conversion/<secret>/a.b?timeout=30s": refused')));
 });
 
 test("a 429 is tried again no sooner than Retry-After says", async () => {

@@ -3,7 +3,6 @@ import { request } from "node:https";
 import { text } from "node:stream/consumers";
 import { expect, test, vi } from "vitest";
 import { createAnswerer } from "../../infra/webhook/answer.js";
-import { hidingSecrets } from "../../infra/webhook/hide-secrets.js";
 import { caBundleOf, DEFAULT_ROTATION, newKeySet, nextStep } from "../../infra/webhook/keys.js";
 import { pathFor } from "../../infra/webhook/paths.js";
 import { startHookServer } from "../../infra/webhook/server.js";
@@ -115,17 +114,6 @@ test("an admission secret that an outage may have shown is replaced, and nothing
   const keys = await nextStep({ current }, situation, DEFAULT_ROTATION);
   expect(keys.next).toEqual({ ...current, admission: expect.not.stringContaining(current.admission) });
   expect(caBundleOf(keys)).toBe(caBundleOf({ current }));
-});
-
-test("an error of the API server that quotes a hook's address loses its secret, in a reply and in a watch", async () => {
-  const keys = { current: await keySet() };
-  const status = { message: `Post "https://h${pathFor(keys, "conversion", "a.b")}?timeout=30s": refused` };
-  const failed = async () => ({ code: 500, body: status });
-  const watch = (_request, onEvent) => (onEvent({ type: "ERROR", object: status }), failed());
-  const connection = hidingSecrets({ call: failed, watch });
-  const seen = [(await connection.call({})).body];
-  seen.push((await connection.watch({}, ({ object }) => seen.push(object))).body);
-  expect(seen).toEqual(Array(3).fill({ message: 'Post "https://h/conversion/<secret>/a.b?timeout=30s": refused' }));
 });
 
 test("a function that never answers is given up before the API server's 10 s have passed", async ({

@@ -73,7 +73,6 @@ async function forward(flags: ForwardFlags, command: Command): Promise<void> {
   const { connectOrExplain } = await import("../connect.js");
   const { preflight } = await import("../preflight.js");
   const { serveForwarder } = await import("../serve-forwarder.js");
-  const { hidingSecrets } = await import("../../webhook/hide-secrets.js");
   const log = logFor(flags);
   const unnamed = unnamedCluster(command, flags);
   if (unnamed) log.warn(unnamed);
@@ -81,7 +80,7 @@ async function forward(flags: ForwardFlags, command: Command): Promise<void> {
   const urlOf = urlsFor(delivery, flags, descriptions);
   const targets = descriptions.map((description) => ({ description, url: urlOf(description.name) }));
   const deliver = await (delivery === "sqs" ? bySqs(flags, descriptions, log) : byRelay(flags, log));
-  const connection = hidingSecrets((await connectOrExplain(flags)).connection);
+  const { connection } = await connectOrExplain(flags);
   const functions = targets.map(({ description, url }) => ({
     description,
     delivery: deliver(description, url, connection),

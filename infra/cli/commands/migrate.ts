@@ -9,13 +9,12 @@ async function run(words: string[], { dryRun, ...flags }: OperateFlags & { dryRu
   const { localFunctions } = await import("../operate/scope.js");
   const { migrate } = await import("../migrate/migrate.js");
   const { migrationLines } = await import("../migrate/report.js");
-  const { hidingSecrets } = await import("../../webhook/paths.js");
   const functions = await localFunctions(flags);
   const { connection } = await openCluster(flags);
   const onProgress = (resource: string, done: number, of: number): void => {
     if (done % PROGRESS_EVERY === 0) process.stderr.write(`${resource}: ${done} of ${of}\n`);
   };
-  const migrations = await migrate(hidingSecrets(connection), functions, { words, dryRun, onProgress });
+  const migrations = await migrate(connection, functions, { words, dryRun, onProgress });
   const failed = migrations.some(({ failures }) => failures.length > 0);
   finish(flags, { dryRun: Boolean(dryRun), migrations }, migrationLines(migrations, dryRun), failed ? 1 : 0);
 }

@@ -39,10 +39,9 @@ async function run(flags: RunFlags): Promise<void> {
   const { localDelivery } = await import("../../../shared/delivery/local/send.js");
   const { preflight } = await import("../preflight.js");
   const { serveForwarder } = await import("../serve-forwarder.js");
-  const { hidingSecrets } = await import("../../webhook/hide-secrets.js");
   const log = logFor(flags);
   const hosted = await loadFunctions(flags.functions, flags.built);
-  const connection = hidingSecrets((await connectOrExplain(flags)).connection);
+  const { connection } = await connectOrExplain(flags);
   async function install(): Promise<void> {
     const { installCrd, prepareRecords, resourceCrdsOf } = await import("../../install/crds.js");
     for (const crd of resourceCrdsOf(hosted, flags.installNamespace)) {

@@ -37,11 +37,10 @@ async function scopeOf(transport: Transport, flags: UninstallFlags): Promise<Sco
 
 async function remove(flags: UninstallFlags): Promise<void> {
   const { uninstall } = await import("../../install/uninstall.js");
-  const { hidingSecrets } = await import("../../webhook/hide-secrets.js");
   const { removeHooks } = await import("../../webhook/uninstall.js");
   const { connectOrExplain } = await import("../connect.js");
   const { installNamespace: namespace, dryRun } = flags;
-  const connection = hidingSecrets((await connectOrExplain(flags)).connection);
+  const { connection } = await connectOrExplain(flags);
   const report = (line: string): void => void process.stdout.write(`${dryRun ? "would " : ""}${printable(line)}\n`);
   const options = { ...(await scopeOf(connection, flags)), namespace, dryRun, report };
   const descriptions = await removeHooks(connection, { ...options, force: flags.force });

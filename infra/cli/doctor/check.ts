@@ -1,6 +1,5 @@
 import { ApiError } from "../../../shared/kube/errors.js";
 import { messageOf } from "../../../shared/runtime/text.js";
-import { withoutSecrets } from "../../webhook/hide-secrets.js";
 
 export interface Verdict {
   /** `warn` is also for what could not be checked from here. */
@@ -20,7 +19,7 @@ export async function checking(check: string, run: () => Promise<Verdict | Verdi
   const verdicts = await run().catch((error: unknown) =>
     error instanceof ApiError && error.code === 403
       ? warn(`not checked: ${error.message}`, "run this as a cluster administrator")
-      : fail(withoutSecrets(messageOf(error)), "mend this cause, and run the check again"),
+      : fail(messageOf(error), "mend this cause, and run the check again"),
   );
   return [verdicts].flat().map((verdict) => ({ check, ...verdict }));
 }

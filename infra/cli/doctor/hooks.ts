@@ -20,7 +20,6 @@ import {
 import { INSTALL } from "../../install/names.js";
 import { NO_ANSWER } from "../../webhook/answer.js";
 import { versionsOf, whatFails } from "../../webhook/crd-versions.js";
-import { withoutSecrets } from "../../webhook/hide-secrets.js";
 import { readObject, webhooksOf } from "../../webhook/targets.js";
 import { applyLine, forwarderLogLine, kubectlLine, renderAgain, rouseLine } from "../operate/advice.js";
 import type { Scope } from "../operate/scope.js";
@@ -81,7 +80,7 @@ async function admissionVerdict(scope: Scope, hooks: AdmissionHook[], live: Kube
     return [ok(`${what} is published. While the function is down, a ${kind} is written unchecked`)];
   const stops = `no ${kind} that it serves can be created or edited; each can still be read, paused and deleted`;
   const reply = await dryRunFor(scope, controller);
-  const cause = reply && !succeeded(reply) ? withoutSecrets(causeOf(reply)) : "";
+  const cause = reply && !succeeded(reply) ? causeOf(reply) : "";
   if (cause.includes("failed calling webhook") || cause.includes(NO_ANSWER)) {
     const remove = live.map((each) => `${each.kind.toLowerCase()}/${each.metadata.name}`).join(" ");
     const fix = `${mendServer(scope)}. To admit all writes for now: ${kubectlLine(scope, `delete ${remove}`)}`;
@@ -140,7 +139,7 @@ async function conversionVerdict(scope: Scope, name: string): Promise<Verdict> {
     const list: Call = { verb: "list", resource: { ...stored, version }, limit: 1 };
     const reply = await scope.connection.call(list);
     if (!succeeded(reply) && reply.code !== 403 && reply.code !== 404)
-      return fail(`${what} fails, so ${whatFails(crd)}: ${withoutSecrets(causeOf(reply))}`, mendServer(scope));
+      return fail(`${what} fails, so ${whatFails(crd)}: ${causeOf(reply)}`, mendServer(scope));
     tried ||= reply.code !== 404 && bodyOf<{ items: unknown[] }>(list, reply).items.length > 0;
   }
   const detail = `${what} ${tried ? "answers" : "is published"}. While the function is down, ${whatFails(crd)}`;
