@@ -1,7 +1,9 @@
+import { Namespace } from "../../shared/kube/builtin-kinds.js";
 import { causeOf, isAbsent, isNotServed } from "../../shared/kube/errors.js";
 import { resourceName, succeeded, type Call, type Connection, type Reply } from "../../shared/kube/transport.js";
 import type { FunctionDescription, Source } from "../../shared/protocol/description.js";
 import { namespacesOf, selectionOf } from "../../shared/protocol/permission.js";
+import { RECEIPTS } from "../../shared/protocol/receipt-homes.js";
 import { isRecord } from "../../shared/runtime/json.js";
 import { grantsFor, type Grant, type Identity } from "../install/rbac.js";
 
@@ -75,6 +77,26 @@ export async function checkGrants(connection: Connection, grants: readonly Grant
   const narrow = first.namespace ? "" : ", or pass --namespace";
   throw new Error(
     `forbidden (403): this account may not ${describePermission(first)}${others}; apply the RBAC from "rouse render"${narrow}`,
+  );
+}
+
+/** Throws one line, with the cause and the fix, if a foreign primary would have no home for its receipt. */
+export async function checkRecords(
+  connection: Connection,
+  descriptions: readonly FunctionDescription[],
+  namespace: string,
+): Promise<void> {
+  const needy = descriptions.flatMap(({ controllers }) => controllers).find(({ primary }) => primary.foreign);
+  if (!needy) return;
+  const receipts = await ask(connection, { verb: "list", resource: RECEIPTS, namespace, limit: 1, metadataOnly: true });
+  const home = await ask(connection, { verb: "get", resource: Namespace.resource, name: namespace });
+  let lack: string | undefined;
+  if (receipts.code === 403) lack = `this account may not list them in ${namespace}`;
+  else if (isAbsent(receipts)) lack = "their CRD is not installed";
+  else if (isAbsent(home)) lack = `there is no namespace ${namespace}`;
+  if (!lack) return;
+  throw new Error(
+    `the controller ${needy.name} keeps its records of each ${needy.primary.kind} in Receipt objects, but ${lack}; use "rouse run --install-crds", or apply "rouse render"`,
   );
 }
 

@@ -10,7 +10,7 @@ import { admissionOff, servesHooks } from "../install/hooks.js";
 import { INSTALL } from "../install/names.js";
 import { electionGrant } from "../install/rbac.js";
 import type { Hooks } from "../webhook/hooks.js";
-import { checkGrants } from "./preflight.js";
+import { checkGrants, checkRecords } from "./preflight.js";
 import type { ReplicaFlags } from "./replica-options.js";
 
 async function electionFor({ connection, log, clock }: ForwarderOptions, flags: ReplicaFlags): Promise<Election> {
@@ -90,6 +90,8 @@ export async function serveForwarder(
     hooks = await hooksFor(options, replica, install);
     if (hasPeers) signal.addEventListener("abort", () => void hooks?.stop(DRAIN_MS));
     await check?.();
+    const descriptions = options.functions.map(({ description }) => description);
+    await checkRecords(options.connection, descriptions, replica?.installNamespace ?? INSTALL.namespace);
     await forwardUntil(options, signal, replica);
   } finally {
     await hooks?.stop();

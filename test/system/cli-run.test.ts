@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { grantsFor } from "../../infra/install/rbac.js";
@@ -122,4 +123,18 @@ test("rouse sandbox prints a kubeconfig that rouse run works with, and Ctrl-C re
   expect(await sandbox.stop("SIGINT")).toMatchObject({ code: 0 });
   expect(existsSync(kubeconfig)).toBe(false);
   expect(await rouse.stop()).toMatchObject({ code: 0 });
+});
+
+test("a controller for a built-in kind needs --install-crds once, and then runs its sample", async (context) => {
+  const cwd = fileURLToPath(new URL("../../docs/examples", import.meta.url));
+  const options = { cwd, env: { KUBECONFIG: cluster.sandbox.kubeconfig } };
+  const flags = ["--functions", "reloader", "--install-namespace", "reloading"];
+  const refused = await runCli(context, ["run", ...flags], options);
+  expect(refused.code).toBe(1);
+  expect(refused.stderr).toMatch(/each Deployment in Receipt objects, but .*; use "rouse run --install-crds"/);
+
+  await startCli(context, ["run", ...flags, "--install-crds"], options).logged("watching");
+  await cluster.kubectl(["apply", "-f", join(cwd, "functions/reloader/sample.yaml")]);
+  const why = async () => (await runCli(context, ["why", "deploy/web", ...flags], options)).stdout;
+  await eventually("the cause", async () => (await why()).includes("ConfigMap settings is missing"));
 });

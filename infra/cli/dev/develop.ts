@@ -12,11 +12,10 @@ import { INSTALL } from "../../install/names.js";
 import { recordsGrant } from "../../install/rbac.js";
 import { kubectlAdvice } from "../../sandbox/advice.js";
 import { startSandbox } from "../../sandbox/index.js";
-import { hidingSecrets } from "../../webhook/hide-secrets.js";
 import { connectOrExplain } from "../connect.js";
 import { lacking } from "../preflight.js";
 import type { WebhookFlags } from "../replica-options.js";
-import { withHooks } from "./hooks.js";
+import { devHooks } from "./hooks.js";
 import { createReloader, type Reloader } from "./reloader.js";
 import { sourceStamp } from "./saves.js";
 
@@ -60,8 +59,7 @@ export async function develop(options: DevOptions, log: Log): Promise<void> {
   const sandbox = named ? undefined : await startSandbox({ onProgress: (line) => log.info(line) });
   try {
     const signal = promptShutdownSignal();
-    const reached = await connectOrExplain(sandbox ? { kubeconfig: sandbox.kubeconfig } : options);
-    const connection = hidingSecrets(reached.connection);
+    const { connection } = await connectOrExplain(sandbox ? { kubeconfig: sandbox.kubeconfig } : options);
     if (sandbox) process.stdout.write(`\n${kubectlAdvice(sandbox, firstCommand(sources))}\n\n`);
     outliveStrayPromises(log);
     // In a cluster that is not its own, it creates no namespace, and keeps Receipt objects only if the account may.
@@ -70,7 +68,12 @@ export async function develop(options: DevOptions, log: Log): Promise<void> {
     const installNamespace = lacks.length === 0 ? INSTALL.namespace : undefined;
     const onNewKinds = sandbox?.refreshGarbageCollector;
     const shared = { connection, functions, namespaces, cluster, log };
-    const reloader = withHooks(createReloader({ ...shared, installNamespace, onNewKinds }), { ...options, ...shared });
+    const reloader = createReloader({
+      ...shared,
+      installNamespace,
+      onNewKinds,
+      hooks: devHooks({ ...options, ...shared }),
+    });
     try {
       await reloadOnSave(reloader, log, signal);
     } finally {

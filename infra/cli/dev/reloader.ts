@@ -1,5 +1,6 @@
 import { localDelivery } from "../../../shared/delivery/local/send.js";
 import type { Connection } from "../../../shared/kube/transport.js";
+import type { HostedFunction } from "../../../shared/pass/hosted.js";
 import { logTo, type Log } from "../../../shared/runtime/log.js";
 import { messageOf } from "../../../shared/runtime/text.js";
 import { authorsLine } from "../../build/authors-line.js";
@@ -8,7 +9,9 @@ import { loadBundle } from "../../build/load.js";
 import { findFunctions } from "../../build/sources.js";
 import { startForwarder, type Forwarder } from "../../forwarder/forwarder.js";
 import { installCrd, resourceCrdsOf } from "../../install/crds.js";
-import { preflight } from "../preflight.js";
+import { INSTALL } from "../../install/names.js";
+import { checkRecords, preflight } from "../preflight.js";
+import type { DevHooks } from "./hooks.js";
 
 export interface ReloaderOptions {
   connection: Connection;
@@ -18,6 +21,7 @@ export interface ReloaderOptions {
   installNamespace?: string;
   cluster: string;
   log: Log;
+  hooks: DevHooks;
   /** Called after installing a CRD for the first time. */
   onNewKinds?(): Promise<void>;
 }
@@ -46,11 +50,22 @@ function adviseOnRefusal(cause: unknown): never {
 }
 
 export function createReloader(options: ReloaderOptions): Reloader {
-  const { connection, namespaces, installNamespace, cluster, log } = options;
+  const { connection, namespaces, installNamespace, cluster, log, hooks } = options;
   const installed = new Set<string>();
   let running: Forwarder | undefined;
   let loaded: string | undefined;
   let saidUnchanged = false;
+
+  async function installCrdsOf(hosted: readonly HostedFunction[]): Promise<void> {
+    const known = installed.size;
+    for (const crd of resourceCrdsOf(hosted)) {
+      const { name } = crd.metadata;
+      const outcome = await installCrd(connection, crd).catch(adviseOnRefusal);
+      if (outcome === "kept") log.warn("kept a CRD that Rouse did not install", { name });
+      installed.add(name);
+    }
+    if (installed.size > known) await options.onNewKinds?.();
+  }
 
   return {
     async reload() {
@@ -67,27 +82,24 @@ export function createReloader(options: ReloaderOptions): Reloader {
       if (saidUnchanged) return;
       loaded = undefined; // If one CRD is refused, the others have to be put back with the old code.
 
-      const known = installed.size;
-      for (const crd of resourceCrdsOf(hosted)) {
-        const { name } = crd.metadata;
-        const outcome = await installCrd(connection, crd).catch(adviseOnRefusal);
-        if (outcome === "kept") log.warn("kept a CRD that Rouse did not install", { name });
-        installed.add(name);
-      }
-      if (installed.size > known) await options.onNewKinds?.();
-      await preflight(connection, descriptions, ["forwarder", "function"], namespaces);
-
-      const message = running ? "reloaded" : "watching";
-      await running?.stop();
       const functions = hosted.map((fn) => ({
         description: fn.description,
         delivery: localDelivery(fn, { transport: connection, settings: process.env, log: showingThrows(log) }),
       }));
+      await hooks.serve(functions, () => installCrdsOf(hosted));
+      await preflight(connection, descriptions, ["forwarder", "function"], namespaces);
+      await checkRecords(connection, descriptions, installNamespace ?? INSTALL.namespace);
+
+      const message = running ? "reloaded" : "watching";
+      await running?.stop();
       running = startForwarder({ cluster, namespaces, installNamespace, connection, functions, log });
       loaded = code;
       const fields = { server: connection.server, functions: descriptions.map(({ name }) => name).join() };
       void running.synced.then(() => log.info(message, fields));
     },
-    stop: async () => running?.stop(),
+    async stop() {
+      await running?.stop();
+      await hooks.stop();
+    },
   };
 }
