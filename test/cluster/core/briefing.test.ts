@@ -78,6 +78,8 @@ for (const delivery of ALL_DELIVERIES) {
 
     scenario("fetches 50 unchanged children in one round trip", oneByOne, async (rouse) => {
       await createWidget(rouse, { names: numbered(50) });
+      // On the relay the first pass takes 50 rounds, and may use all the time that it is given.
+      await rouse.until(Widget, "w", ({ status }) => status, { timeoutMs: oneByOne.timeoutMs });
       await rouse.settle();
       const trips = countTrips(rouse);
       await poke(rouse);
