@@ -16,6 +16,7 @@ import {
 } from "../../shared/protocol/receipt-homes.js";
 import type { Input, InputName } from "../../shared/protocol/receipt.js";
 import { sourceById } from "../../shared/protocol/run-time-sources.js";
+import { selfOf } from "../../shared/protocol/served.js";
 import { disagreementOf, type Disagreement } from "./verdict.js";
 
 export interface Audit {
@@ -67,7 +68,7 @@ export async function audit(
   });
   const inputs = new Map(await Promise.all(entries));
   const current: ReadonlyMap<InputName, string | null | undefined> = inputs;
-  const self = fingerprint(controller.primary, primary, version);
+  const self = selfOf(controller, primary, version);
   const epochs = { expected: epoch, accepts: (stamped: string) => epochMatches(stamped, epoch) };
   return {
     receipt,

@@ -1,9 +1,10 @@
 // When to send a hint for one primary. It moves the primary through the states in `states.ts`.
 import { ReceiptNotStored } from "../../shared/delivery/delivery.js";
 import type { KubeObject } from "../../shared/kube/object.js";
-import { digest, fingerprint, fingerprintedText, LEFT, UNSURE } from "../../shared/protocol/fingerprint.js";
+import { digest, fingerprint, fingerprintedText, UNSURE } from "../../shared/protocol/fingerprint.js";
 import { newest, type StoredReceipt } from "../../shared/protocol/receipt-homes.js";
 import type { InputName } from "../../shared/protocol/receipt.js";
+import { LEFT } from "../../shared/protocol/served.js";
 import { backoff } from "../../shared/runtime/clock.js";
 import type { LogFields } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";

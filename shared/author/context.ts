@@ -157,9 +157,9 @@ export interface Context<
     options?: EnsureOptions<Written<M>>,
   ): Promise<Written<M>>;
   /**
-   * Makes a set of children match these manifests, and deletes the members that have left it. Namespaces and CRDs are
-   * applied first. A manifest that fails stops no other: the outcomes come back in the order given, and the pass fails
-   * when it ends. If a manifest is malformed, or its kind is unknown, nothing is deleted.
+   * Makes a set of children match these manifests, and deletes the members that have left it by the end of the pass.
+   * Namespaces and CRDs are applied first. A manifest that fails stops no other: the outcomes come back in the order
+   * given, and the pass fails when it ends. If a manifest is malformed, or its kind is unknown, nothing is deleted.
    */
   applySet<List extends readonly (Manifest<AnyKind> | PlainManifest)[]>(
     manifests: Members<List, Owned>,

@@ -53,8 +53,8 @@ export class Attempt {
   wasLast = false;
   /** It has created a child that has no owner reference, and that only its primary's finalizer would delete. */
   madeFarChild = false;
-  /** Why a set was not applied whole. The controller goes on, and the pass fails when it returns. */
-  setFailure: Error | undefined;
+  /** What is left to do when the controller returns: to prune each set, and to fail if it was not applied whole. */
+  readonly atClose: (() => Promise<void>)[] = [];
   /** The declared sources, and then those of the run-time kinds that this attempt has met. */
   readonly sources: Source[];
   /** As read, and advanced only by this pass's own guarded writes. */

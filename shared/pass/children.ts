@@ -62,7 +62,12 @@ async function lastRead(attempt: Attempt, target: Target): Promise<KubeObject | 
 function withEncodedData(manifest: AnyManifest): AnyManifest {
   if (!isSecret(manifest) || !("stringData" in manifest) || !isRecord(manifest.stringData)) return manifest;
   const { stringData, ...rest } = manifest;
-  const encoded = Object.entries(stringData).map(([key, text]) => [key, Buffer.from(String(text)).toString("base64")]);
+  const encoded = Object.entries(stringData).map(([key, text]) => {
+    if (typeof text === "object" && text !== null)
+      throw misuse(`Secret ${rest.metadata.name}: stringData.${key} must be text`);
+    // A template leaves `null` for a value that is not set, and the API server takes that as empty.
+    return [key, Buffer.from(String(text ?? "")).toString("base64")];
+  });
   const data = "data" in rest && isRecord(rest.data) ? rest.data : {};
   return Object.assign(rest, { data: { ...data, ...Object.fromEntries(encoded) } });
 }
@@ -169,7 +174,11 @@ export async function applyChild(
     }
     const mayBeBusy =
       reply.code === 409 && attempt.version === 2 && !options.restsOnStatus && conflicts < GUARDED_TRIES;
-    live = mayBeBusy && live ? await ifOnlyStatusMoved(attempt, target, live, shown) : undefined;
+    // The manifest of a set's member rests on nothing in a child that the controller never saw, and to start a large
+    // set again would only meet the next change.
+    if (mayBeBusy && options.set && !shown)
+      [live] = await Promise.all([getTracked(attempt, target, false), attempt.checkPrimary()]);
+    else live = mayBeBusy && live ? await ifOnlyStatusMoved(attempt, target, live, shown) : undefined;
     if (!live) throw attempt.refused(call, reply);
     conflicts++;
   }

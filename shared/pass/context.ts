@@ -116,10 +116,9 @@ export function createContext(
     ctx: { ...untyped, ...typed } as Context, // The generic methods return what the kind or effect passed in describes.
     async close() {
       closed = true;
-      for (const result of await Promise.allSettled(running)) if (result.status === "rejected") throw result.reason;
-      const { setFailure } = attempt;
-      attempt.setFailure = undefined;
-      if (setFailure) throw setFailure;
+      const results = await Promise.allSettled(running);
+      for (const work of attempt.atClose.splice(0)) results.push(...(await Promise.allSettled([work()])));
+      for (const result of results) if (result.status === "rejected") throw result.reason;
     },
   };
 }

@@ -11,6 +11,7 @@ import {
 } from "../kube/object.js";
 import { hasLabels } from "../kube/selector.js";
 import {
+  APPLIED_ANNOTATION,
   childLabels,
   CONTROLLER_LABEL,
   keeperOf,
@@ -48,9 +49,11 @@ export const isFar = (attempt: Attempt, namespace: string | undefined): boolean 
 
 /** The uid of the primary of this name for which a far child was made. A retained object has none. */
 export function farOwnerOf(attempt: Attempt, object: KubeObject): string | undefined {
-  const { namespace, labels, ownerReferences = [] } = object.metadata;
-  const marked = isFar(attempt, namespace) && ownerReferences.length === 0 && bearsIdentity(attempt, object);
-  return marked ? labels?.[UID_LABEL] : undefined;
+  const { namespace, labels, annotations, managedFields, ownerReferences } = object.metadata;
+  if (!isFar(attempt, namespace) || ownerReferences?.some(({ controller }) => controller)) return undefined;
+  // Kubernetes copies labels, as from a Service to its Endpoints, so those alone do not show that Rouse made it.
+  const made = annotations?.[APPLIED_ANNOTATION] || managedFields?.some(({ manager }) => manager === attempt.manager);
+  return made && bearsIdentity(attempt, object) ? labels?.[UID_LABEL] : undefined;
 }
 
 /** Whether the object goes when this very primary does. */
@@ -73,6 +76,7 @@ export function ownerMarks(
 }
 
 export function isOurs(attempt: Attempt, object: KubeObject, adopt?: (live: KubeObject) => boolean): boolean {
+  if (farOwnerOf(attempt, object) !== undefined) return true;
   if (object.metadata.ownerReferences?.length) return isControlledBy(object, attempt.input.primary);
   return bearsIdentity(attempt, object) || (adopt?.(object) ?? false);
 }

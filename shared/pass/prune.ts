@@ -11,7 +11,7 @@ import { foundKindIn, type FoundKind } from "../protocol/run-time-sources.js";
 import { inBatches } from "../runtime/batches.js";
 import { targetKey, type Attempt, type Target } from "./attempt.js";
 import { farOwnerOf, identityLabels, isChild, isFar } from "./ownership.js";
-import { listTracked } from "./reads.js";
+import { listOutlines, listTracked } from "./reads.js";
 import { resolve } from "./resolve.js";
 import { findAtAnyVersion, sourcesFor } from "./run-time-kinds.js";
 import { forgetKinds, possibleKinds } from "./traces.js";
@@ -57,7 +57,10 @@ export function allSearches(attempt: Attempt): Search[] {
 
 export async function search(attempt: Attempt, { source, namespace, labels }: Search): Promise<Found[]> {
   try {
-    const objects = await listTracked(attempt, source, namespace, { labels });
+    // A transcript of version 1 has whole objects.
+    const objects = await (attempt.version === 1
+      ? listTracked(attempt, source, namespace, { labels })
+      : listOutlines(attempt, source, namespace, labels));
     return objects.map((object) => {
       const { namespace, name } = object.metadata;
       return { object, target: { source, namespace, name } };
@@ -97,7 +100,7 @@ function assumeNothingToPrune(attempt: Attempt, where: Search): boolean {
   return true;
 }
 
-function deleteChildren(attempt: Attempt, found: readonly Found[]): Promise<void> {
+export function deleteChildren(attempt: Attempt, found: readonly Found[]): Promise<void> {
   return inBatches(found, async ({ target, object }) => {
     if (object.metadata.deletionTimestamp) return;
     if (!isChild(attempt, object)) {

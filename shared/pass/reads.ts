@@ -2,10 +2,11 @@ import type { InNamespace, ListOptions, PeekOptions, ServiceRequest, ServiceResp
 import { ApiError, bodyOf, isAbsent } from "../kube/errors.js";
 import type { AnyKind } from "../kube/kind.js";
 import { listPages } from "../kube/list.js";
-import { objectKey, type KubeObject } from "../kube/object.js";
+import { objectKey, type KubeObject, type Labels } from "../kube/object.js";
 import { formatFieldSelector, formatSelector, hasLabels } from "../kube/selector.js";
 import { apiVersionOf, succeeded, type Call, type Selection } from "../kube/transport.js";
 import type { Source } from "../protocol/description.js";
+import { needsOnlyMetadata } from "../protocol/fingerprint.js";
 import { selectionOf } from "../protocol/permission.js";
 import type { InputName } from "../protocol/receipt.js";
 import { checkJsonBounds } from "../runtime/json-bounds.js";
@@ -85,6 +86,22 @@ export async function listTracked(
   attempt.recorder.listed(source, namespace ?? "", selectorOf(options), items);
   for (const item of items)
     attempt.remember({ source, namespace: item.metadata.namespace, name: item.metadata.name }, item);
+  return items;
+}
+
+/** As `listTracked`, but the objects may lack all but their metadata, which is all that a delete needs. */
+export async function listOutlines(
+  attempt: Attempt,
+  source: Source,
+  namespace: string | undefined,
+  labels: Labels,
+): Promise<KubeObject[]> {
+  const selector = selectorOf({ labels });
+  const selection = selectionOf(source, namespace, selector);
+  const prefetched = attempt.wentOutside ? undefined : attempt.prefetched.takeList(selection);
+  const listed = prefetched ?? (await listAll(attempt, { ...selection, metadataOnly: needsOnlyMetadata(source) }));
+  const items = listed.map((item) => ({ ...item, ...typeOf(source) }));
+  attempt.recorder.listed(source, namespace ?? "", selector, items);
   return items;
 }
 

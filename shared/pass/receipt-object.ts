@@ -2,11 +2,11 @@
 import { ApiError } from "../kube/errors.js";
 import { apiVersionOf, ONLY_IF_ABSENT, succeeded, type Call } from "../kube/transport.js";
 import type { ControllerDescription } from "../protocol/description.js";
-import { LEFT } from "../protocol/fingerprint.js";
 import type { Hint } from "../protocol/hint.js";
 import { managerOf } from "../protocol/identity.js";
 import { askedIn, receiptObjectName, RECEIPTS, type ReceiptSpec } from "../protocol/receipt-homes.js";
 import { formatReceipt, type Receipt } from "../protocol/receipt.js";
+import { LEFT } from "../protocol/served.js";
 import type { Closing, Outcome, PassInput } from "./decision.js";
 import { recordEvents } from "./events.js";
 import type { Frame } from "./frame.js";

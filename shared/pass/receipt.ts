@@ -1,10 +1,12 @@
 import type { ReconcileError } from "../author/errors.js";
 import type { KubeObject } from "../kube/object.js";
-import { fingerprint, UNSURE } from "../protocol/fingerprint.js";
+import { UNSURE } from "../protocol/fingerprint.js";
 import { failuresOf, receiptOf } from "../protocol/receipt-homes.js";
 import { inputBytes, jitterOf, MAX_INPUT_BYTES, retryDelay, type Input, type Receipt } from "../protocol/receipt.js";
-import { hasLeft } from "../protocol/served.js";
+import { hasLeft, selfOf, serves } from "../protocol/served.js";
 import type { Attempt } from "./attempt.js";
+
+const UNWATCHED_MS = 5 * 60_000;
 
 function nextWake(
   attempt: Attempt,
@@ -25,7 +27,7 @@ function earlierFailures({ controller, input }: Attempt): number {
   const { primary, receiptObject } = input;
   const source = controller.description.primary;
   if (source.foreign && primary.metadata.generation === undefined) {
-    if (receiptOf(primary, controller.name, receiptObject)?.self !== fingerprint(source, primary)) return 0;
+    if (receiptOf(primary, controller.name, receiptObject)?.self !== selfOf(controller.description, primary)) return 0;
   }
   return failuresOf(primary, controller.name, receiptObject);
 }
@@ -43,13 +45,16 @@ export async function buildReceipt(
   const failures = failure ? earlierFailures(attempt) + 1 : 0;
   // A pass that has itself taken the primary out of the filter is not yet its last.
   const leaves = hasLeft(controller.description, primary) && !hasLeft(controller.description, input.primary);
+  // Nothing watches a primary that has left and bears no finalizer, and its last pass may be waiting for a change to it.
+  const unwatched = hasLeft(controller.description, primary) && !serves(controller.description, primary);
+  if (unwatched && !attempt.wasLast) attempt.wakeAt = Math.min(attempt.wakeAt, input.now + UNWATCHED_MS);
   return {
     v: version,
     hint: input.hint.id,
     uid: input.primary.metadata.uid,
     generation: input.primary.metadata.generation ?? 0,
     epoch: await epoch,
-    self: unsure || leaves ? UNSURE : fingerprint(controller.description.primary, primary, version),
+    self: unsure || leaves ? UNSURE : selfOf(controller.description, primary, version),
     inputs,
     at: input.now,
     ...nextWake(attempt, failure, failures),

@@ -1,6 +1,6 @@
 import { causeOf, isMissingObject } from "../kube/errors.js";
 import { isKubeObject, type KubeObject } from "../kube/object.js";
-import { childrenFinalizer } from "../protocol/identity.js";
+import { childrenFinalizer, UID_LABEL } from "../protocol/identity.js";
 import { hasLeft } from "../protocol/served.js";
 import { accept, unvalidated } from "./accept.js";
 import type { Attempt } from "./attempt.js";
@@ -31,6 +31,11 @@ async function finalize(attempt: Attempt, status: Status): Promise<void> {
   if (attempt.waitingFor !== undefined) return;
 
   const forChildren = childrenFinalizer(description.name);
+  const unrecorded = description.primary.foreign && description.runTimeKinds && !attempt.input.receiptObject;
+  if (unrecorded && primary.metadata.finalizers?.includes(forChildren)) {
+    const message = `Its Receipt object was deleted, and with it the kinds of its children. Any that are left have the label ${UID_LABEL}=${primary.metadata.uid}`;
+    attempt.events.push({ type: "Warning", reason: "KindsForgotten", message });
+  }
   if (!deletionTimestamp) await sweep(attempt, "all");
   else if (attempt.madeFarChild || primary.metadata.finalizers?.includes(forChildren)) await sweep(attempt, "far");
   const finalizers = attempt.primary?.metadata.finalizers ?? [];

@@ -46,27 +46,30 @@ export type Fingerprinted = Pick<Source, "builtin" | "fields" | "foreign" | "lab
   kind?: string;
 };
 
-const LEFT_TEXT = "left";
-/** The fingerprint of every foreign primary that has left its controller's filter. */
-export const LEFT = digest(LEFT_TEXT);
-
 /** A Secret's data must not reach the forwarder, so it is known by its version even as a primary. */
 const isSecret = ({ builtin, kind }: Fingerprinted): boolean => builtin && kind === "Secret";
 
 /** Its status is another's to write, and is left out unless `fields` names it. So is the generation, which can follow it. */
-function foreignText({ fields }: Fingerprinted, object: KubeObject): string {
+function foreignText(source: Fingerprinted, object: KubeObject): string {
+  const { fields } = source;
   const { uid, deletionTimestamp, finalizers, annotations = {} } = object.metadata;
   const content = contentOf(object, 2);
   if (!fields) return canonicalJson(withPath({ ...content, status: undefined }, ["metadata", "generation"], undefined));
   const requests = Object.entries(annotations).filter(([key]) => key.startsWith("rouse.dev/"));
   const values = fields.map((path) => readPath(content, parsePath(path)));
-  return canonicalJson([uid, deletionTimestamp !== undefined, finalizers, Object.fromEntries(requests), values]);
+  return canonicalJson([
+    uid,
+    deletionTimestamp !== undefined,
+    selects(source, object.metadata),
+    finalizers,
+    Object.fromEntries(requests),
+    values,
+  ]);
 }
 
 /** All of an object that its fingerprint covers. */
 export function fingerprintedText(source: Fingerprinted, object: KubeObject, version: Version = 2): string {
   const { uid, resourceVersion, deletionTimestamp } = object.metadata;
-  if (source.foreign && !selects(source, object.metadata)) return LEFT_TEXT;
   if (source.foreign && !isSecret(source)) return foreignText(source, object);
   if (source.fields) {
     const content = contentOf(object, version);

@@ -1,5 +1,6 @@
 import type { KubeObject, LiveMetadata } from "../kube/object.js";
 import { declaredSources, selects, type ControllerDescription, type Source } from "./description.js";
+import { digest, fingerprint, type Version } from "./fingerprint.js";
 import { childrenFinalizer, managerOf } from "./identity.js";
 import { receiptAnnotation } from "./receipt.js";
 
@@ -22,6 +23,16 @@ export const hasLastPass = ({ primary }: ControllerDescription): boolean =>
 /** Whether a pass over this primary is to be its last. */
 export const hasLeft = ({ primary }: ControllerDescription, { metadata }: KubeObject): boolean =>
   primary.foreign === true && !selects(primary, metadata);
+
+/** Stands for a foreign primary that is no longer served, and whose changes the forwarder may not see. */
+export const LEFT = digest("left");
+
+/** What a receipt's `self` must be for a primary. */
+export function selfOf(controller: ControllerDescription, primary: KubeObject, version?: Version): string {
+  return controller.primary.foreign && !serves(controller, primary)
+    ? LEFT
+    : fingerprint(controller.primary, primary, version);
+}
 
 /** Whether it declares children that can have no owner reference: those outside their primary's namespace. */
 function mayHaveFarChildren(controller: ControllerDescription): boolean {

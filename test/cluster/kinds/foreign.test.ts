@@ -165,6 +165,24 @@ scenarios("a foreign primary", {}, (scenario) => {
     },
   );
 
+  for (const [how, finalizer, ms] of [
+    ["at once if it bears a finalizer", {}, 0],
+    ["within minutes if it bears none", false, 300_000],
+  ]) {
+    const finalize = ({ data }, ctx) => (data?.drained ? undefined : ctx.wait("Drained", "NotYet", "not yet"));
+    const controllers = noting(ConfigMap.labelled(ON).fields("data"), { finalizer, finalize });
+    scenario(`that has left the filter is looked at again when it changes, ${how}`, { controllers }, async (rouse) => {
+      const primary = await rouse.create(ConfigMap, { metadata: { name: "a", labels: ON } });
+      await receiptOf(rouse, primary, isReady);
+      await rouse.patch(ConfigMap, "a", { metadata: { labels: OFF } });
+      await receiptOf(rouse, primary, (receipt) => conditionOf(receipt, "Drained"));
+      await rouse.settle();
+      await rouse.patch(ConfigMap, "a", { data: { drained: "yes" } });
+      await rouse.advance(ms);
+      await rouse.untilGone(Receipt, receiptName("noter", primary));
+    });
+  }
+
   scenario(
     "gets a last pass when its own controller takes it out of the filter",
     {

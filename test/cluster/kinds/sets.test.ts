@@ -6,6 +6,8 @@ import {
   defineController,
   defineKind,
   Deployment,
+  Endpoints,
+  Event,
   kindsIn,
   Secret,
   Service,
@@ -145,7 +147,7 @@ scenarios("a set of run-time kinds", { controllers: bundler([kindsIn(""), kindsI
         reason: expect.stringMatching(reason),
         message: expect.stringMatching(message),
       });
-      expect(condition.message).toContain("so nothing was pruned");
+      expect(condition.message).toContain("so it was not pruned");
       expect(await ownNames(rouse, ConfigMap)).toEqual(["new", "old"]);
     }
     await rouse.patch(Bundle, "b", { spec: { json: "{" } });
@@ -230,6 +232,105 @@ scenarios("a set of run-time kinds", { controllers: bundler([kindsIn(""), kindsI
     },
   );
 
+  const anywhere = { controllers: bundler([kindsIn("").anywhere()]) };
+
+  scenario(
+    "keeps what has left while its successor names no real namespace, or gets no answer",
+    anywhere,
+    async (rouse) => {
+      await applied(rouse, [map("data")]);
+      expect(ready(await applied(rouse, [map("data", `${rouse.namespace}x`)])).reason).toBe("NotFound");
+      rouse.intercept = async (call, proceed) =>
+        call.verb === "apply" && call.name === "next" ? { code: 500, body: {} } : proceed();
+      expect(ready(await applied(rouse, [map("next")])).message).toContain("so it was not pruned");
+      expect(await ownNames(rouse, ConfigMap)).toEqual(["data"]);
+    },
+  );
+
+  scenario(
+    "prunes neither a Namespace that holds a member, nor what Kubernetes made of a member's labels",
+    anywhere,
+    async (rouse) => {
+      const namespace = `${rouse.namespace}-made`;
+      const service = plain("Service", "web", { spec: { selector: { app: "web" }, ports: [{ port: 80 }] } }, namespace);
+      const members = [service, plain("Endpoints", "db", {}, namespace)];
+      await applied(rouse, [plain("Namespace", namespace), ...members]);
+      await rouse.until(Endpoints, "web", ({ metadata }) => metadata.labels["rouse.dev/set"], { namespace });
+      await applied(rouse, members);
+      expect(rouse.writes.filter(({ verb }) => verb === "delete")).toEqual([]);
+    },
+  );
+
+  scenario("waits for a member that is being deleted, and takes a null in stringData as empty", async (rouse) => {
+    const secret = (password) => plain("Secret", "s", { stringData: { password } });
+    await applied(rouse, [secret("old")]);
+    await rouse.patch(Secret, "s", { metadata: { finalizers: ["example.com/hold"] } });
+    await rouse.delete(Secret, "s");
+    expect(ready(await applied(rouse, [secret(null)]))).toMatchObject({ status: "False", reason: "Terminating" });
+    await rouse.patch(Secret, "s", { metadata: { finalizers: null } });
+    await rouse.until(Bundle, "b", (bundle) => ready(bundle).status === "True");
+    expect((await rouse.get(Secret, "s")).data).toEqual({ password: "" });
+    expect(ready(await applied(rouse, [secret({ a: 1 })])).message).toContain("stringData.password must be text");
+  });
+
+  scenario("backs off from a CRD that is invalid", { controllers: bundler([allKinds().anywhere()]) }, async (rouse) => {
+    const group = `${rouse.namespace}.example.com`;
+    const spec = {
+      group,
+      scope: "Namespaced",
+      names: { kind: "Thing", plural: "things" },
+      versions: [{ name: "v1", served: true, storage: true }],
+    };
+    const crd = {
+      ...plain("CustomResourceDefinition", `things.${group}`, { spec }),
+      apiVersion: "apiextensions.k8s.io/v1",
+    };
+    const { status } = await applied(rouse, [crd, { ...plain("Thing", "one"), apiVersion: `${group}/v1` }]);
+    expect(status.outcomes).toEqual([`things.${group} Invalid`, "one UnknownKind"]);
+    expect(JSON.parse(status.receipts.bundler).wake).toBe("retry");
+  });
+
+  scenario(
+    "keeps a member that moves to a set which is applied later",
+    {
+      controllers: bundler([kindsIn("")], {
+        async reconcile({ spec }, ctx) {
+          for (const [index, set] of JSON.parse(spec.json).entries()) await ctx.applySet(set, { name: `set-${index}` });
+        },
+      }),
+    },
+    async (rouse) => {
+      await applied(rouse, [[map("data")], []]);
+      const { uid } = (await rouse.get(ConfigMap, "data")).metadata;
+      await applied(rouse, [[], [map("data")]]);
+      expect((await rouse.get(ConfigMap, "data")).metadata).toMatchObject({
+        uid,
+        labels: { "rouse.dev/set": "set-1" },
+      });
+    },
+  );
+
+  scenario(
+    "warns when a deleted Receipt object has taken the kinds of far children along",
+    {
+      controllers: bundler([kindsIn("").anywhere()], {
+        for: ConfigMap.annotated("test.rouse.dev/set"),
+        reconcile: async (_, ctx) => void (await ctx.applySet([])),
+      }),
+      start: false,
+    },
+    async (rouse) => {
+      await rouse.create(ConfigMap, {
+        metadata: { name: "b", annotations: { "test.rouse.dev/set": "" }, finalizers: [FINALIZER] },
+      });
+      await rouse.delete(ConfigMap, "b");
+      await rouse.start();
+      await eventually("the warning", async () =>
+        (await rouse.list(Event)).some(({ reason }) => reason === "KindsForgotten"),
+      );
+    },
+  );
+
   scenario(
     "is recorded in the Receipt object of a foreign primary, and goes when that leaves the filter",
     {
@@ -305,6 +406,45 @@ scenarios("children in other namespaces", { controllers: bundler([Secret.anywher
     },
   );
 
+  scenario(
+    "are revoked although the one that stays cannot be changed, and although they have gained an owner",
+    async (rouse) => {
+      const [stays, revoked] = await Promise.all([1, 2].map(() => newNamespace(rouse)));
+      await applied(rouse, [copy(stays), copy(revoked)]);
+      const { uid } = (await rouse.create(ConfigMap, { metadata: { name: "user", namespace: revoked } })).metadata;
+      const ownerReferences = [{ apiVersion: "v1", kind: "ConfigMap", name: "user", uid }];
+      await rouse.patch(Secret, "copy", { metadata: { ownerReferences } }, { namespace: revoked });
+      await rouse.patch(Secret, "copy", { immutable: true }, { namespace: stays });
+      expect(ready(await applied(rouse, [{ ...copy(stays), stringData: { k: "rotated" } }])).reason).toBe("Invalid");
+      expect(await ownNames(rouse, Secret, { namespace: revoked })).toEqual([]);
+    },
+  );
+
+  scenario("are read by one list, found by their metadata, and written beside a busy writer", async (rouse) => {
+    const namespace = await newNamespace(rouse);
+    const copies = (k) => Array.from({ length: 10 }, (_, i) => ({ ...copy(namespace, `c-${i}`), stringData: { k } }));
+    await applied(rouse, copies("one"));
+    await rouse.settle();
+    let edits = 0;
+    rouse.intercept = async (call, proceed) => {
+      if (call.verb === "apply" && call.name === "c-3" && call.body.metadata.resourceVersion)
+        await rouse.patch(Secret, "c-3", { metadata: { annotations: { seen: `${edits++}` } } }, { namespace });
+      return proceed();
+    };
+    rouse.calls.length = 0;
+    expect(ready(await applied(rouse, copies("two"))).status).toBe("True");
+    expect((await rouse.get(Secret, "c-3", { namespace })).data.k).toBe(btoa("two"));
+    await rouse.settle();
+    const ofSecrets = (verb) => rouse.calls.filter((call) => call.verb === verb && call.resource.plural === "secrets");
+    expect([...new Set(ofSecrets("get").map(({ name }) => name))]).toEqual(["c-3"]);
+
+    // The relay carries only so much, and copies that have outgrown it must still be deleted.
+    rouse.calls.length = 0;
+    await rouse.delete(Bundle, "b");
+    await rouse.untilGone(Bundle, "b");
+    expect(ofSecrets("list").at(-1)).toMatchObject({ metadataOnly: true });
+  });
+
   scenario("go with a primary that is deleted after its pass died making the first", async (rouse) => {
     const namespace = await newNamespace(rouse);
     const death = dieAfter(rouse, ({ verb, body }) => verb === "apply" && body.kind === "Secret");
@@ -342,7 +482,9 @@ scenarios("children in other namespaces", { controllers: bundler([Secret.anywher
           "rouse.dev/primary-uid": "gone",
           "rouse.dev/set": "default",
         };
-        return rouse.create(Secret, { metadata: { name, namespace, labels } });
+        return rouse.create(Secret, {
+          metadata: { name, namespace, labels, annotations: { "rouse.dev/applied": "a" } },
+        });
       };
       await Promise.all([left("copy", rouse.namespace), left("stale", rouse.namespace), left("others", "elsewhere")]);
       const { metadata } = await applied(rouse, [copy(namespace)]);
