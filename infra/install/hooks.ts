@@ -157,10 +157,10 @@ export function configurationFor(
   return { apiVersion: `${GROUP}/v1`, kind, metadata: { name }, ...(webhooks.length > 0 && { webhooks }) };
 }
 
-/** Both are there even if one is empty, because `kubectl apply` would leave behind one that a later render lacks. */
+/** Both are there even if they are empty, because `kubectl apply` would leave behind one that a later render lacks. */
 export function configurationsFor(scope: HookScope): Configuration[] {
   const name = configurationName(scope.namespace);
-  return admits(scope) ? ADMISSION_TYPES.map((type) => configurationFor(type, name, scope)) : [];
+  return scope.admission ? ADMISSION_TYPES.map((type) => configurationFor(type, name, scope)) : [];
 }
 
 /** The Service, and the Secret that the pods fill in. It is rendered so that they need no right to create Secrets. */

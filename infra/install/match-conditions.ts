@@ -1,8 +1,7 @@
 // Which writes reach an admission hook. The API server evaluates these itself, so they hold while Rouse is down.
 // `shared/hooks/exempt.ts` makes the same exceptions in the function.
+import { BOOKKEEPING } from "../../shared/hooks/exempt.js";
 import type { Source } from "../../shared/protocol/description.js";
-import { RECEIPT_PREFIX } from "../../shared/protocol/fingerprint.js";
-import { PAUSED_ANNOTATION, POKED_ANNOTATION } from "../../shared/protocol/identity.js";
 
 export interface MatchCondition {
   name: string;
@@ -20,16 +19,13 @@ function agree(a: string, b: string, ignored: string): string {
   return `${a}.all(k, ${ignored} || (k in ${b} && ${a}[k] == ${b}[k])) && ${b}.all(k, ${ignored} || k in ${a})`;
 }
 
-/** `kubectl apply` and `kubectl edit` rewrite the last one with any change, even one that only drops a finalizer. */
-const BOOKKEEPING = [PAUSED_ANNOTATION, POKED_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"];
-
 const SAME_CONTENT = [
   agree("object", "oldObject", `k in ${literal(["metadata", "status"])}`),
   `${mapOf("object", "labels")} == ${mapOf("oldObject", "labels")}`,
   agree(
     mapOf("object", "annotations"),
     mapOf("oldObject", "annotations"),
-    `k.startsWith(${literal(RECEIPT_PREFIX)}) || k in ${literal(BOOKKEEPING)}`,
+    `k.startsWith(${literal(BOOKKEEPING.prefix)}) || k in ${literal(BOOKKEEPING.keys)}`,
   ),
 ].join(" && ");
 

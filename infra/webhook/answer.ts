@@ -1,10 +1,12 @@
 // Passes a review to the function that it is for, and answers in its place if it cannot be reached.
 import type { Delivery } from "../../shared/delivery/delivery.js";
+import { allowed, failed } from "../../shared/hooks/review.js";
 import type { FunctionDescription } from "../../shared/protocol/description.js";
 import { HOOK_TIMEOUT_MS, type HookRequest } from "../../shared/protocol/hooks.js";
 import { deadline, systemClock } from "../../shared/runtime/clock.js";
 import type { Log } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
+import { conversionFailed } from "../../shared/schema/convert.js";
 import { admissionHooksOf, failsOpen } from "../install/hooks.js";
 import type { Purpose } from "./paths.js";
 
@@ -28,18 +30,9 @@ const WAIT_MS = HOOK_TIMEOUT_MS + 1000;
 
 export const NO_ANSWER = "Rouse got no answer from the function";
 
-export function admissionReview(uid: string, response: object): object {
-  return { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", response: { uid, ...response } };
-}
-
 function failure({ purpose, uid }: Question, message: string, open = false): object {
-  if (purpose === "conversion") {
-    const response = { uid, result: { status: "Failure", message } };
-    return { apiVersion: "apiextensions.k8s.io/v1", kind: "ConversionReview", response };
-  }
-  if (open) return admissionReview(uid, { allowed: true, warnings: [message] });
-  // Clients send a request again after some other codes, and would wait where they should tell.
-  return admissionReview(uid, { allowed: false, status: { code: 500, reason: "InternalError", message } });
+  if (purpose === "conversion") return conversionFailed(uid, message);
+  return open ? allowed({ uid }, { warnings: [message] }) : failed({ uid }, message);
 }
 
 interface Route {

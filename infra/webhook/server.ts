@@ -2,12 +2,13 @@ import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { createServer } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
+import { turnedAway } from "../../shared/hooks/review.js";
 import { readBody } from "../../shared/runtime/http.js";
 import { readPath } from "../../shared/runtime/json-path.js";
 import { parseJsonObject } from "../../shared/runtime/json.js";
 import { messageOf } from "../../shared/runtime/text.js";
 import type { Address } from "../forwarder/monitor.js";
-import { admissionReview, type Answerer } from "./answer.js";
+import type { Answerer } from "./answer.js";
 import type { Keys } from "./keys.js";
 import { readHookPath } from "./paths.js";
 
@@ -59,7 +60,7 @@ export async function startHookServer({ address, answer, whyUnready }: HookServe
     const review = parseJsonObject(body.toString());
     const uid = readPath(review, ["request", "uid"]);
     if (typeof uid !== "string") return [400, "the body is not a review: it must be JSON with request.uid"];
-    if (!hook) return [200, admissionReview(uid, { allowed: false, status: { code: 400, message: PROBE.message } })];
+    if (!hook) return [200, turnedAway({ uid }, PROBE.message)];
     return [200, await answer({ ...hook, uid, review }, signal)];
   }
 

@@ -4,6 +4,7 @@ import { ALL_NAMESPACES, selects, type Source } from "../protocol/description.js
 import { RECEIPT_PREFIX } from "../protocol/fingerprint.js";
 import { PAUSED_ANNOTATION, POKED_ANNOTATION } from "../protocol/identity.js";
 import { canonicalJson } from "../runtime/json.js";
+import { LAST_APPLIED } from "./secrets.js";
 
 function isSelected(primary: Source, { metadata }: KubeObject): boolean {
   const { name = metadata.name, namespace = ALL_NAMESPACES } = primary;
@@ -12,13 +13,18 @@ function isSelected(primary: Source, { metadata }: KubeObject): boolean {
   );
 }
 
-const isRousesOwn = (key: string): boolean =>
-  key.startsWith(RECEIPT_PREFIX) || key === PAUSED_ANNOTATION || key === POKED_ANNOTATION;
+/**
+ * The annotations whose change no hook judges. `kubectl apply` and `kubectl edit` rewrite the last one with any change,
+ * even one that only drops a finalizer.
+ */
+export const BOOKKEEPING = { prefix: RECEIPT_PREFIX, keys: [PAUSED_ANNOTATION, POKED_ANNOTATION, LAST_APPLIED] };
+
+const isBookkeeping = (key: string): boolean => key.startsWith(BOOKKEEPING.prefix) || BOOKKEEPING.keys.includes(key);
 
 /** What an object's author wrote. Finalizers and owner references are left out, since deletion must be able to edit them. */
 function contentOf(object: KubeObject): string {
   const { labels = {}, annotations = {} } = object.metadata;
-  const written = Object.entries(annotations ?? {}).filter(([key]) => !isRousesOwn(key));
+  const written = Object.entries(annotations ?? {}).filter(([key]) => !isBookkeeping(key));
   const metadata = { labels, annotations: Object.fromEntries(written) };
   return canonicalJson({ ...object, status: undefined, metadata });
 }

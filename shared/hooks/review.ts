@@ -52,12 +52,15 @@ export function listProblems(problems: readonly Problem[]): string {
   return shown.join("; ") + (more > 0 ? `; and ${more} more` : "");
 }
 
-function answer({ uid }: Admission, response: object): object {
+/** An answer needs nothing of its question but the uid. */
+type Asked = Pick<Admission, "uid">;
+
+function answer({ uid }: Asked, response: object): object {
   return { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", response: { uid, ...response } };
 }
 
 export function allowed(
-  admission: Admission,
+  admission: Asked,
   { patch = [], warnings = [] }: { patch?: JsonPatchOperation[]; warnings?: string[] } = {},
 ): object {
   return answer(admission, {
@@ -81,7 +84,12 @@ export function refused(admission: Admission, problems: readonly Problem[], warn
   });
 }
 
-/** The hook gave no verdict, so the write does not go through. */
-export function failed(admission: Admission, message: string): object {
+/** Turns away a request that is for no hook, as the probe of a URL is. */
+export function turnedAway(admission: Asked, message: string): object {
+  return answer(admission, { allowed: false, status: { code: 400, message } });
+}
+
+/** The hook gave no verdict, so the write does not go through. Clients send a request again after some other codes. */
+export function failed(admission: Asked, message: string): object {
   return answer(admission, { allowed: false, status: { code: 500, reason: "InternalError", message } });
 }

@@ -5,7 +5,7 @@ import { isRecord } from "../runtime/json.js";
 import { messageOf } from "../runtime/text.js";
 
 /** kubectl keeps the whole manifest here, data included. */
-const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+export const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 /** A shorter value is hidden only where it stands as a word, or little of a message would be left. */
 const SHORTEST_ANYWHERE = 6;
 const LONGEST_ERROR = 1000;

@@ -1,7 +1,6 @@
 // Answers the API server's ConversionReview. It reads nothing but the review.
 import { z } from "zod";
 import { readPath } from "../runtime/json-path.js";
-import { isRecord } from "../runtime/json.js";
 import { invalidPaths } from "../runtime/schema-errors.js";
 import { ConversionError, converterFor, versionIn, type Converter } from "./converter.js";
 import type { ResourceDefinition } from "./definition.js";
@@ -56,21 +55,24 @@ function convertAll(definitions: readonly ResourceDefinition[], review: unknown)
   });
 }
 
+function answer(uid: string, response: object): object {
+  return { apiVersion: "apiextensions.k8s.io/v1", kind: "ConversionReview", response: { uid, ...response } };
+}
+
+export const conversionFailed = (uid: string, message: string): object =>
+  answer(uid, { result: { status: "Failure", message } });
+
 /**
  * The answer to a ConversionReview. It never throws. If one object cannot be converted, the whole review fails, as
  * Kubernetes requires, with a cause that names the object and the versions and quotes none of its fields.
  */
 export function convertReview(definitions: readonly ResourceDefinition[], review: unknown): object {
-  const uid = isRecord(review) && isRecord(review.request) ? review.request.uid : undefined;
-  const answer = (response: object): object => ({
-    apiVersion: "apiextensions.k8s.io/v1",
-    kind: "ConversionReview",
-    response: { uid: typeof uid === "string" ? uid : "", ...response },
-  });
+  const given = readPath(review, ["request", "uid"]);
+  const uid = typeof given === "string" ? given : "";
   try {
-    return answer({ result: { status: "Success" }, convertedObjects: convertAll(definitions, review) });
+    return answer(uid, { result: { status: "Success" }, convertedObjects: convertAll(definitions, review) });
   } catch (error) {
     const message = error instanceof ConversionError ? error.message : "the ConversionReview cannot be read";
-    return answer({ result: { status: "Failure", message } });
+    return conversionFailed(uid, message);
   }
 }

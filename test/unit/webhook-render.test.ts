@@ -1,5 +1,7 @@
 import { defineController, defineKind, Deployment } from "rouse";
 import { expect, test } from "vitest";
+import { changesIn } from "../../infra/cli/plan/diff.js";
+import { Mask } from "../../infra/cli/plan/mask.js";
 import { crdsOf } from "../../infra/install/crds.js";
 import { defaultValues, installManifests } from "../../infra/install/install.js";
 import { hostFunction } from "../../shared/pass/hosted.js";
@@ -77,4 +79,21 @@ test("a hook on a built-in kind keeps to the namespaces that are served, less th
 test("no hook is registered for Receipt objects", () => {
   const Receipt = defineKind()({ group: "rouse.dev", version: "v1", kind: "Receipt", plural: "receipts" });
   expect(rendered(validating(Receipt), { admission: true }).webhooks).toEqual([]);
+});
+
+test("with the flag and no hook, both configurations are rendered empty, so that an apply clears earlier ones", () => {
+  const controller = dialController(plain.Dial, { default: undefined, validate: undefined });
+  const { all, of, webhooks } = rendered(controller, { admission: true });
+  expect(all.filter(({ kind }) => kind.endsWith("WebhookConfiguration"))).toHaveLength(2);
+  expect([webhooks, of("Service")]).toEqual([[], []]);
+});
+
+test("a plan's diff of a CRD hides the secret in the address of its conversion", () => {
+  const crdWith = (port) => ({
+    kind: "CustomResourceDefinition",
+    metadata: { name: versioned.crd },
+    spec: { service: { path: `/conversion/${"ab".repeat(24)}/${versioned.crd}`, port } },
+  });
+  const [{ diff }] = changesIn([{ resource: "crds", before: crdWith(443), after: crdWith(444) }], new Mask());
+  expect(diff.join("\n")).toContain(`path: /conversion/<secret>/${versioned.crd}`);
 });

@@ -119,7 +119,7 @@ async function notesOn(install: Install): Promise<string[]> {
   const off = admissionOff(install);
   if (off) notes.push(`Note that ${off}.`);
   if (install.admission && !admits(install))
-    notes.push('No controller has "default" or "validate", so --admission adds nothing.');
+    notes.push('No controller has "default" or "validate", so --admission adds only two empty webhook configurations.');
   if (install.hookUrlOf)
     notes.push(`The pods wait for the Secret ${INSTALL.relayKeySecret}, whose key signs the hooks.`);
   const converted = conversionsOf(install.descriptions).join(", ");

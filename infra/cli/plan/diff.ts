@@ -1,12 +1,13 @@
 import { structuredPatch } from "diff";
 import { stringify } from "yaml";
+import { LAST_APPLIED } from "../../../shared/hooks/secrets.js";
 import { objectKey, type KubeObject } from "../../../shared/kube/object.js";
 import { isSecret } from "../../../shared/pass/unchanged.js";
 import { RECEIPT_PREFIX, withoutStatusReceipts } from "../../../shared/protocol/fingerprint.js";
 import { APPLIED_ANNOTATION } from "../../../shared/protocol/identity.js";
 import { isRecord } from "../../../shared/runtime/json.js";
 import type { Colour, Line } from "../operate/output.js";
-import { LAST_APPLIED, type Mask } from "./mask.js";
+import type { Mask } from "./mask.js";
 import type { Entry } from "./overlay.js";
 
 export interface Change {

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { LAST_APPLIED } from "../../../shared/hooks/secrets.js";
 import { Namespace } from "../../../shared/kube/builtin-kinds.js";
 import { ApiError, causeOf } from "../../../shared/kube/errors.js";
 import { isKubeObject, type KubeObject } from "../../../shared/kube/object.js";
@@ -16,7 +17,6 @@ import type { ManifestEntry } from "../manifests.js";
 import { controllersServing, isOwnKind, lacksOf } from "../operate/filter.js";
 import type { Scope } from "../operate/scope.js";
 import { titleOf, type Primary } from "../operate/targets.js";
-import { LAST_APPLIED } from "./mask.js";
 
 /**
  * The merge patch that `kubectl apply` sends: all of the file, and `null` for what it said last time and now lacks. A key

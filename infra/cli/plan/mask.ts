@@ -1,10 +1,10 @@
+import { withoutHookSecrets } from "../../../shared/kube/errors.js";
 import { resourceName, type Transport } from "../../../shared/kube/transport.js";
 import { readPath } from "../../../shared/runtime/json-path.js";
 import { isRecord } from "../../../shared/runtime/json.js";
 
 type Settings = Record<string, string | undefined>;
 
-export const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 export const MASK = "***";
 /** Anything shorter turns up in unrelated text. In a Secret itself, every value is masked. */
 const SHORTEST_SOUGHT = 4;
@@ -12,7 +12,7 @@ const SWITCH = /^(true|false|enabled|disabled)$/i;
 
 const textsIn = (map: unknown): string[] => Object.values(isRecord(map) ? map : {}).map(String);
 
-/** Remembers the values of every Secret and setting that it is shown, and removes them from any text. */
+/** Remembers the values of every Secret and setting that it is shown, and removes them and the hooks' secrets from any text. */
 export class Mask {
   readonly #values = new Set<string>();
 
@@ -53,7 +53,8 @@ export class Mask {
     });
   }
 
-  text(text: string): string {
+  text(given: string): string {
+    const text = withoutHookSecrets(given);
     const secretsInText = [...this.#values].filter((value) => text.includes(value)).sort((a, b) => b.length - a.length);
     return secretsInText.reduce((rest, value) => rest.replaceAll(value, MASK), text);
   }

@@ -121,6 +121,8 @@ describe.concurrent("a rendered install with hooks", () => {
     expect((await configurationOf(site, "default")).webhooks).toBeUndefined();
     await site.render(dialController(RetiredDial), { admission: undefined });
     expect(await doctor(site)).toMatchObject([{ result: "fail", detail: expect.stringContaining("still there") }]);
+    await site.render(dialController(RetiredDial, { default: undefined, validate: undefined }));
+    expect((await configurationOf(site, "validate")).webhooks).toBeUndefined();
   });
 
   test("an uninstall stops before it makes objects unreadable, and with force says what it leaves", async (context) => {
