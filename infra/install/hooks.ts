@@ -136,8 +136,10 @@ export function configurationFor(
     const { group, version, plural } = primary.resource;
     const namespaceSelector = namespaceSelectorFor(hook, scope);
     if (hook.type !== type || !namespaceSelector) return [];
+    // For a version that is not named, the API server would need a conversion before it looks at the match conditions.
+    const apiVersions = [version, ...(hook.controller.admission?.versions ?? [])];
     // No subresource is named, so a write to the status never matches.
-    const rule = { apiGroups: [group], apiVersions: [version], resources: [plural], scope: "*" };
+    const rule = { apiGroups: [group], apiVersions, resources: [plural], scope: "*" };
     return {
       name: hook.name,
       clientConfig: addressOf(hook),

@@ -3,6 +3,8 @@ import type { AnyKind, Live } from "../kube/kind.js";
 import type { LiveMetadata } from "../kube/object.js";
 import type { ControllerDescription } from "../protocol/description.js";
 import type { Log } from "../runtime/log.js";
+import { needsConversionHook } from "../schema/convert.js";
+import { isCustomResource } from "../schema/resource.js";
 import type { InNamespace, ListOptions } from "./context.js";
 import type { Readable } from "./declared.js";
 
@@ -85,5 +87,8 @@ export function describeAdmission(
       throw new Error(`${options.name}: "${hook}" must be a function`);
   }
   const hooks = { default: Boolean(options.default), validate: Boolean(options.validate) };
-  return hooks.default || hooks.validate ? hooks : undefined;
+  if (!hooks.default && !hooks.validate) return undefined;
+  const definition = isCustomResource(options.for) ? options.for.definition : undefined;
+  if (!definition || !needsConversionHook(definition)) return hooks;
+  return { ...hooks, versions: Object.keys(definition.versions ?? {}).sort() };
 }

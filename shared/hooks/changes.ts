@@ -43,3 +43,17 @@ export function jsonPatch(from: unknown, to: unknown, path = ""): JsonPatchOpera
     return to.flatMap((item, index) => jsonPatch(from[index], item, `${path}/${index}`));
   return [{ op: from === undefined ? "add" : "replace", path, value: to }];
 }
+
+function withValue(root: unknown, [key, ...rest]: string[], value: unknown): unknown {
+  if (key === undefined) return value;
+  if (Array.isArray(root)) return root.with(Number(key), withValue(root[Number(key)], rest, value));
+  const record = isRecord(root) ? root : {};
+  const fields = Object.entries({ ...record, [key]: withValue(own(record, key), rest, value) });
+  return Object.fromEntries(fields.filter(([, member]) => member !== undefined));
+}
+
+/** A copy of `from` with a patch that `jsonPatch` made, which never adds or removes an item of a list. */
+export function patched(from: unknown, patch: readonly JsonPatchOperation[]): unknown {
+  const unescaped = (key: string): string => key.replaceAll("~1", "/").replaceAll("~0", "~");
+  return patch.reduce((root, { path, value }) => withValue(root, path.split("/").slice(1).map(unescaped), value), from);
+}

@@ -3,6 +3,7 @@ import type { JsonPatchOperation } from "../author/context.js";
 import type { KubeObject } from "../kube/object.js";
 import { apiVersionOf } from "../kube/transport.js";
 import type { Source } from "../protocol/description.js";
+import { readPath } from "../runtime/json-path.js";
 import { isRecord, toJson } from "../runtime/json.js";
 
 export interface Admission {
@@ -22,10 +23,12 @@ export interface Problem {
 const MAX_PROBLEMS = 10;
 
 /** The caller of a hook is anonymous, so this trusts nothing but the shape that it has checked. */
-function objectOf(json: unknown, { kind, resource, namespaced }: Source, namespace: unknown): KubeObject {
-  const apiVersion = apiVersionOf(resource);
-  if (!isRecord(json) || json.kind !== kind || json.apiVersion !== apiVersion || !isRecord(json.metadata))
-    throw new Error(`the AdmissionReview is not for a ${kind} of ${apiVersion}`);
+function objectOf(json: unknown, primary: Source, others: readonly string[], namespace: unknown): KubeObject {
+  const { kind, resource, namespaced } = primary;
+  const apiVersions = [resource.version, ...others].map((version) => apiVersionOf({ ...resource, version }));
+  const apiVersion = apiVersions.find((each) => isRecord(json) && each === json.apiVersion);
+  if (!isRecord(json) || json.kind !== kind || !apiVersion || !isRecord(json.metadata))
+    throw new Error(`the AdmissionReview is not for a ${kind} of ${apiVersions.join(" or ")}`);
   const name = typeof json.metadata.name === "string" ? json.metadata.name : "";
   const home = namespaced && typeof namespace === "string" ? namespace : undefined;
   // With no namespace, the hook's reads would reach all of them.
@@ -35,15 +38,18 @@ function objectOf(json: unknown, { kind, resource, namespaced }: Source, namespa
   return { ...json, apiVersion, kind, metadata };
 }
 
-/** Throws unless `review` is about the kind of `primary`. No error quotes the review, which may hold a Secret. */
-export function readAdmission(review: unknown, primary: Source): Admission {
+/**
+ * Throws unless `review` is about the kind of `primary`, in its version or one of the `others`. No error quotes the
+ * review, which may hold a Secret.
+ */
+export function readAdmission(review: unknown, primary: Source, others: readonly string[] = []): Admission {
   const request = isRecord(review) ? review.request : undefined;
   if (!isRecord(request) || typeof request.uid !== "string" || typeof request.operation !== "string")
     throw new Error("not an AdmissionReview: it needs request.uid and request.operation");
   const { uid, operation, namespace } = request;
   if (request.subResource || (operation !== "CREATE" && operation !== "UPDATE")) return { uid, operation };
-  const old = operation === "UPDATE" ? objectOf(request.oldObject, primary, namespace) : undefined;
-  return { uid, operation, object: objectOf(request.object, primary, namespace), old };
+  const old = operation === "UPDATE" ? objectOf(request.oldObject, primary, others, namespace) : undefined;
+  return { uid, operation, object: objectOf(request.object, primary, others, namespace), old };
 }
 
 export function listProblems(problems: readonly Problem[]): string {
@@ -68,6 +74,13 @@ export function allowed(
     ...(patch.length > 0 && { patchType: "JSONPatch", patch: Buffer.from(toJson(patch)).toString("base64") }),
     ...(warnings.length > 0 && { warnings }),
   });
+}
+
+/** The patch in an answer that `allowed` made. */
+export function patchIn(review: object): JsonPatchOperation[] {
+  const patch = readPath(review, ["response", "patch"]);
+  // `allowed` wrote it from such a list.
+  return typeof patch === "string" ? (JSON.parse(Buffer.from(patch, "base64").toString()) as JsonPatchOperation[]) : [];
 }
 
 /** It has the form of the API server's own refusals, so that clients show each field's path. */

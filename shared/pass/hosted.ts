@@ -30,15 +30,15 @@ function isController(value: unknown): value is Controller {
   return typeof value === "object" && value !== null && "description" in value && "options" in value;
 }
 
+function logFailure(log: Log, { cluster, type }: HookRequest, error: string): void {
+  log.error("a hook failed", { cluster, hook: type, counter: "HookFailed", error });
+}
+
 /** It is given no transport and no settings, so a conversion can read nothing. */
-function answerConversion(
-  resources: readonly ResourceDefinition[],
-  { cluster, review }: HookRequest,
-  log: Log,
-): object {
-  const answer = convertReview(resources, review);
+function answerConversion(resources: readonly ResourceDefinition[], request: HookRequest, log: Log): object {
+  const answer = convertReview(resources, request.review);
   const error = readPath(answer, ["response", "result", "message"]);
-  if (typeof error === "string") log.error("a hook failed", { cluster, hook: "convert", counter: "HookFailed", error });
+  if (typeof error === "string") logFailure(log, request, error);
   return answer;
 }
 
@@ -80,8 +80,13 @@ export function hostFunction(name: string, exported: unknown, epoch: string): Ho
     },
     async hook(request, host) {
       if (request.type === "convert") return answerConversion(resources, request, host.log);
-      const { answerAdmission } = await import("./hook.js");
-      return answerAdmission(controllerNamed(request.controller), request, host);
+      const [{ answerAdmission }, { inMainVersion }] = await Promise.all([
+        import("./hook.js"),
+        import("../hooks/other-versions.js"),
+      ]);
+      const controller = controllerNamed(request.controller);
+      const answer = (review: unknown): Promise<object> => answerAdmission(controller, { ...request, review }, host);
+      return inMainVersion(controller, request.review, answer, (error) => logFailure(host.log, request, error));
     },
   };
 }

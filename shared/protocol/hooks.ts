@@ -2,7 +2,12 @@
 import * as z from "zod/mini";
 
 /** Which admission hooks a controller has. */
-export const admissionSchema = z.object({ default: z.boolean(), validate: z.boolean() });
+export const admissionSchema = z.object({
+  default: z.boolean(),
+  validate: z.boolean(),
+  /** The primary's other versions in which the hooks take a review, because the function converts it itself. */
+  versions: z.optional(z.array(z.string())),
+});
 
 /** The names of the CRDs, such as `apps.example.com`, whose versions the function converts. */
 export const conversionsSchema = z.array(z.string());

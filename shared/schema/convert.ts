@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { readPath } from "../runtime/json-path.js";
 import { invalidPaths } from "../runtime/schema-errors.js";
-import { ConversionError, converterFor, versionIn, type Converter } from "./converter.js";
+import { ConversionError, converterFor, versionIn } from "./converter.js";
 import type { ResourceDefinition } from "./definition.js";
 
 type Json = Record<string, unknown>;
@@ -16,9 +16,6 @@ const reviewSchema = z.object({
     objects: z.array(z.looseObject({ apiVersion: z.string().regex(API_VERSION), kind: z.string().max(63) })),
   }),
 });
-
-/** A converter compiles its resource's schemas, which costs more than many conversions do. */
-const converters = new WeakMap<ResourceDefinition, Converter>();
 
 /** Whether the API server must call the function to convert. It need not if the versions differ only in name. */
 export function needsConversionHook({ versions = {} }: ResourceDefinition): boolean {
@@ -42,9 +39,7 @@ function convertAll(definitions: readonly ResourceDefinition[], review: unknown)
           kind === object.kind && [object.apiVersion, desiredAPIVersion].every((each) => each.startsWith(`${group}/`)),
       );
       if (!definition) throw new ConversionError("the function's code does not define this resource");
-      const convert = converters.get(definition) ?? converterFor(definition);
-      converters.set(definition, convert);
-      return convert(object, to);
+      return converterFor(definition)(object, to);
     } catch (error) {
       const other = error instanceof RangeError ? "it nests too deeply" : "Rouse could not convert it";
       const cause = error instanceof ConversionError ? error.message : other;

@@ -2,6 +2,7 @@
 import { readPath, withPath } from "../runtime/json-path.js";
 import { asJson, isRecord } from "../runtime/json.js";
 import { schemaOf } from "./crd.js";
+import { filled } from "./defaults.js";
 import type { Conversion, ResourceDefinition } from "./definition.js";
 import { fieldOf, type JsonSchema } from "./json-schema.js";
 import { keptFor, withKept, type Entries } from "./kept.js";
@@ -143,15 +144,32 @@ function convertStatus(object: Json, there: Direction, back: Direction, standard
 /** The version in an `apiVersion` such as `example.com/v1`. */
 export const versionIn = (apiVersion: unknown): string => String(apiVersion).replace(/^.*\//, "");
 
+/**
+ * Whether the API server is reading the object from storage or writing it there, where it has no resourceVersion. The
+ * parts that server-side apply converts have both that and a uid, or neither.
+ */
+const isStoredForm = (object: Json): boolean =>
+  Boolean(readPath(object, ["metadata", "uid"])) && !readPath(object, ["metadata", "resourceVersion"]);
+
+/** A converter compiles its resource's schemas, which costs more than many conversions do. */
+const converters = new WeakMap<ResourceDefinition, Converter>();
+
 export function converterFor(definition: ResourceDefinition): Converter {
+  const converter = converters.get(definition) ?? newConverter(definition);
+  converters.set(definition, converter);
+  return converter;
+}
+
+function newConverter(definition: ResourceDefinition): Converter {
   const { group, version: main } = definition;
   const standard = ["conditions", "observedGeneration", KEPT_IN_STATUS];
   if (!ownsReceipts(definition.status)) standard.push("receipts");
   const schemas = new Map<string, JsonSchema>();
-  const schemaAt = (version: string, part: Part): JsonSchema | undefined => {
+  const rootAt = (version: string): JsonSchema | undefined => {
     if (!schemas.has(version)) schemas.set(version, schemaOf(definition, version));
-    return fieldOf(schemas.get(version), part);
+    return schemas.get(version);
   };
+  const schemaAt = (version: string, part: Part): JsonSchema | undefined => fieldOf(rootAt(version), part);
 
   function hop(object: Json, other: string, way: "toMain" | "fromMain"): Json {
     return (["spec", "status"] as const).reduce((result, part) => {
@@ -179,6 +197,9 @@ export function converterFor(definition: ResourceDefinition): Converter {
         `the function's code has no version ${unknown}; deploy the code that the CRD came from`,
       );
     if (from === to) return object;
-    return { ...hop(hop(object, from, "toMain"), to, "fromMain"), apiVersion: `${group}/${to}` };
+    const result = { ...hop(hop(object, from, "toMain"), to, "fromMain"), apiVersion: `${group}/${to}` };
+    // The API server gives a version's defaults to what is written, but not to the converted object that it compares
+    // that with, so every write would change the spec. In a part, a default would hide that a manifest dropped the field.
+    return isStoredForm(object) ? recordAt(filled(rootAt(to), result)) : result;
   };
 }

@@ -25,7 +25,8 @@ export function withDefault(schema: JsonSchema, value: unknown): JsonSchema {
   return { ...schema, default: rulesWithin(schema).length > 0 ? filled(schema, value) : value };
 }
 
-function filled(schema: JsonSchema | undefined, value: unknown): unknown {
+/** `value` with the defaults that the API server would give it under this schema. */
+export function filled(schema: JsonSchema | undefined, value: unknown): unknown {
   if (Array.isArray(value)) return value.map((item) => filled(schema?.items, item));
   if (!schema || typeof value !== "object" || value === null) return value;
   const defaults = Object.entries(schema.properties ?? {})

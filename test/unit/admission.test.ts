@@ -241,3 +241,54 @@ describe("a Secret's data is in no reply or log line", () => {
     expectNoData(response, hooks.logs);
   });
 });
+
+test("a change to nothing but kubectl's record of the manifest is not judged", async () => {
+  const hooks = hooksOf({ validate: (_, ctx) => ctx.refuse("spec", "is wrong") });
+  const annotations = { "kubectl.kubernetes.io/last-applied-configuration": "{}" };
+  expect(await hooks.validate(site({}, { annotations }), site())).toEqual(ALLOWED);
+});
+
+describe("a write in another version", () => {
+  const ports = z.array(z.object({ port: z.int(), name: z.string().optional() }));
+  const Moved = defineResource({
+    ...Site.definition,
+    versions: {
+      v1alpha1: {
+        spec: {
+          schema: z.object({ picture: z.string().optional(), ports }),
+          toMain: ({ picture, ports }) => ({ image: picture, ports: ports.slice() }),
+          fromMain: ({ image, ports }) => ({ picture: image, ports }),
+        },
+      },
+    },
+  });
+  const older = (spec, metadata) => ({ ...site(spec, metadata), apiVersion: "example.com/v1alpha1" });
+
+  test("is judged in the main version, and patched in its own", async () => {
+    const hooks = hooksOf({
+      for: Moved,
+      default({ spec, metadata }) {
+        spec.image ??= "nginx";
+        spec.ports[0].name ??= "web";
+        delete metadata.annotations?.["example.com/a~b"];
+      },
+      validate: ({ spec }, ctx) => ctx.warn(`${ctx.old.spec.image} to ${spec.image}`),
+    });
+    const ports = [{ port: 80 }];
+    expect((await hooks.default(older({ ports }, { annotations: { "example.com/a~b": "1" } }))).patch).toEqual([
+      { op: "add", path: "/spec/ports/0/name", value: "web" },
+      { op: "add", path: "/spec/picture", value: "nginx" },
+      { op: "remove", path: "/metadata/annotations/example.com~1a~0b" },
+    ]);
+    const { warnings } = await hooks.validate(older({ ports, picture: "b" }), older({ ports, picture: "a" }));
+    expect(warnings).toEqual(["a to b"]);
+  });
+
+  test("is refused with the cause if it cannot be converted, unless it is exempt", async () => {
+    const hooks = hooksOf({ for: Moved, validate() {} });
+    const { allowed, status } = await hooks.validate(older({}));
+    expect([allowed, status.message]).toEqual([false, expect.stringContaining("spec.toMain threw TypeError")]);
+    expect(hooks.logs).toMatchObject([{ message: "a hook failed", fields: { error: status.message } }]);
+    expect(await hooks.validate(older({}), older({}, { finalizers: ["example.com/a"] }))).toEqual(ALLOWED);
+  });
+});

@@ -217,3 +217,19 @@ describe("a failure", () => {
     fc.assert(fc.property(fc.anything(), fails), { seed: 1 });
   });
 });
+
+test("a stored object gets the defaults of the version that it is read in, and a part of one gets none", () => {
+  const same = ({ size }) => ({ size });
+  const { definition } = defineResource({
+    ...identity,
+    spec: z.object({ size: z.int(), tier: z.string().default("basic") }),
+    versions: { v1alpha1: { spec: { schema: z.object({ size: z.int() }), toMain: same, fromMain: same } } },
+  });
+  const objects = [{ uid: "u" }, { uid: "u", resourceVersion: "7" }, undefined].map((metadata) => ({
+    ...{ apiVersion: "example.com/v1alpha1", kind: "App", metadata },
+    spec: { size: 1 },
+  }));
+  const request = { uid: "r", desiredAPIVersion: "example.com/v1", objects };
+  const { convertedObjects } = convertReview([definition], { request }).response;
+  expect(convertedObjects.map(({ spec }) => spec.tier)).toEqual(["basic", undefined, undefined]);
+});

@@ -78,7 +78,8 @@ async function admissionVerdict(scope: Scope, hooks: AdmissionHook[], live: Kube
   const { kind } = controller.primary;
   if (failsOpen(controller.primary))
     return [ok(`${what} is published. While the function is down, a ${kind} is written unchecked`)];
-  const stops = `no ${kind} that it serves can be created or edited; each can still be read, paused and deleted`;
+  const where = controller.admission?.versions ? " in the stored version" : "";
+  const stops = `no ${kind} that it serves can be created or edited; each can still be read, paused and deleted${where}`;
   const reply = await dryRunFor(scope, controller);
   const cause = reply && !succeeded(reply) ? causeOf(reply) : "";
   if (cause.includes("failed calling webhook") || cause.includes(NO_ANSWER)) {

@@ -86,7 +86,7 @@ export async function sendHook(line: HookLine, request: HookRequest, signal: Abo
   const { name, controllers } = line.description;
   const controller = controllers.find((each) => each.name === request.controller);
   if (!controller) throw new Error(`the function ${name} has no controller ${request.controller}`);
-  const admission = readAdmission(request.review, controller.primary);
+  const admission = readAdmission(request.review, controller.primary, controller.admission?.versions);
   const { object, old } = admission;
   // Answered here, these writes go through while the function is down, and their objects do not leave the cluster.
   if (!object || isExempt(controller.primary, object, old)) return allowed(admission);

@@ -3,15 +3,16 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { ConfigMap, defineController, Secret } from "rouse";
 import { conditionOf } from "rouse/testing";
-import { expect, inject } from "vitest";
+import { expect, inject, test } from "vitest";
 import amalthea from "../../../functions/amalthea/index.js";
 import { DEFAULT_IMAGE } from "../../../functions/glance/names.js";
 import { tempFolder } from "../../support/cli.js";
-import { ALL_DELIVERIES, scenarios } from "../../support/scenarios.js";
+import { ALL_DELIVERIES, harnessFor, scenarios } from "../../support/scenarios.js";
 import { createSession, edit, untilState, untilStatus } from "../amalthea/session.js";
 import { Widget } from "../core/resources.js";
 import { configMap, createWidget, editWidget, widgetController } from "../core/widget.js";
 import { controllers as glance, Glance } from "../glance/fixtures.js";
+import { defineChangingDial, dialController } from "./webhook-fixtures.js";
 
 function kubectlApply(context, { namespace }, manifest) {
   const { kubectl, kubeconfig } = inject("cluster");
@@ -60,6 +61,37 @@ scenarios("admission", { controllers, admission: true, deliveries: ALL_DELIVERIE
     },
   );
 });
+
+test.concurrent(
+  "while the old version is stored, only a change of content is judged or needs the function",
+  async (context) => {
+    const { Dial, OldDial } = defineChangingDial();
+    let most = 100;
+    const validate = ({ spec }, ctx) => void (spec.level > most && ctx.refuse("spec.level", "is too high"));
+    const controllers = dialController(Dial, { validate });
+    const rouse = await harnessFor(context, { controllers, admission: true, delivery: "relay" });
+    const finalizers = ["example.com/a", "example.com/b"];
+    await rouse.create(OldDial, { metadata: { name: "a", finalizers }, spec: { amount: 50 } });
+    expect((await rouse.get(Dial, "a")).spec).toEqual({ level: 50, unit: "volts", tier: "basic" });
+
+    // Server-side apply can still tell that a manifest has dropped a field with a default.
+    await rouse.create(OldDial, { metadata: { name: "b" }, spec: { amount: 1 } });
+    await rouse.apply(Dial, { metadata: { name: "b" }, spec: { level: 1, tier: "gold" } });
+    expect((await rouse.apply(Dial, { metadata: { name: "b" }, spec: { level: 1 } })).spec.tier).toBe("basic");
+
+    most = 10;
+    await expect(rouse.patch(OldDial, "a", { spec: { amount: 51 } })).rejects.toThrow("is too high");
+    const metadata = { annotations: { "rouse.dev/poked": "now" }, finalizers: finalizers.slice(1) };
+    expect((await rouse.patch(Dial, "a", { metadata })).metadata.generation).toBe(1);
+
+    await rouse.stop();
+    await rouse.patch(OldDial, "a", { metadata: { annotations: { "rouse.dev/paused": "true" } } });
+    await expect(rouse.patch(OldDial, "a", { spec: { amount: 1 } })).rejects.toThrow("failed calling webhook");
+    await rouse.delete(OldDial, "a");
+    await rouse.patch(OldDial, "a", { metadata: { finalizers: null } });
+    expect(await rouse.find(OldDial, "a")).toBeUndefined();
+  },
+);
 
 const passwords = defineController({
   name: "passwords",

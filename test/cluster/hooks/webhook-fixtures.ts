@@ -43,3 +43,10 @@ export const dialController = (Dial, options) =>
   });
 
 export const readConfiguration = (transport, type, name) => readObject(transport, CONFIGURATIONS[type].resource, name);
+
+/** A resource at the first step of a version change: it is still stored as v1alpha1, and v1 has a field with a default. */
+export function defineChangingDial() {
+  const { Dial, OldDial, crd } = defineDial();
+  const spec = Dial.definition.spec.extend({ tier: z.string().default("basic") });
+  return { Dial: defineResource({ ...Dial.definition, spec, storedVersion: "v1alpha1" }), OldDial, crd };
+}

@@ -95,7 +95,7 @@ describe.concurrent("a rendered install with hooks", () => {
     await site.create(OldDial, old);
     await expect(site.patch(OldDial, "a", { spec: { amount: 5000 } })).rejects.toThrow("is too high");
     expect((await doctor(site)).map(({ result, detail }) => `${result} ${detail}`)).toEqual([
-      "ok admission for dial answers. While the function is down, no Dial that it serves can be created or edited; each can still be read, paused and deleted",
+      "ok admission for dial answers. While the function is down, no Dial that it serves can be created or edited; each can still be read, paused and deleted in the stored version",
       `ok the conversion of ${crd} answers. While the function is down, ${crd} can be read, written and deleted as v1, but not as v1alpha1`,
     ]);
 
