@@ -9,7 +9,7 @@ import { conversionAddressOf, CRDS } from "../install/crds.js";
 import { CONFIGURATIONS, conversionsOf, servesHooks } from "../install/hooks.js";
 import { INSTALL } from "../install/names.js";
 import type { UninstallOptions } from "../install/uninstall.js";
-import { versionsOf, whatFails } from "./crd-versions.js";
+import { holdsUpCollection, stepsToStore, versionsOf, whatFails } from "./crd-versions.js";
 import { isServedByPods, namesService, readObject } from "./targets.js";
 
 /** The CRDs that nothing will convert once this install has gone. */
@@ -58,7 +58,8 @@ async function removeAll(
 
 /**
  * Deletes the webhook configurations and the Service, and says what each converted CRD loses. It changes nothing if
- * objects would become unreadable, unless `force` is set. The CRDs keep their strategy, since the default one drops fields.
+ * a controller's kind or the garbage collector needs a conversion, unless `force` is set. The CRDs keep their strategy,
+ * since the default one drops fields.
  *
  * Returns the descriptions without the kinds that can no longer be read, for the rest of the uninstall.
  */
@@ -71,11 +72,12 @@ export async function removeHooks(
   const controllers = descriptions.flatMap((each) => each.controllers);
   const sources = controllers.flatMap(({ primary, sources }) => [primary, ...sources]);
   const lost = crds.filter((crd) => sources.some((source) => needsConversion(crd, source)));
-  if (lost.length > 0 && !force) {
-    const names = lost.map(({ metadata }) => metadata.name);
+  const needed = crds.filter((crd) => lost.includes(crd) || holdsUpCollection(crd));
+  if (needed.length > 0 && !force) {
+    const steps = needed.map((crd) => stepsToStore(crd, descriptions, `"rouse migrate ${crd.metadata.name}"`));
     throw new Error(
-      `without Rouse, ${names.join(" and ")} could no longer be read in full, so nothing was changed; ` +
-        `store it in the version that its controller uses, with "rouse migrate ${names.join(" ")}", or pass --force to go on`,
+      `nothing was changed, because without Rouse, ${needed.map(whatFails).join("; and ")}. ` +
+        `Pass --force to go on, or first ${steps.join("; and ")}`,
     );
   }
   for (const { kind, resource } of Object.values(CONFIGURATIONS)) await removeAll(transport, kind, resource, options);

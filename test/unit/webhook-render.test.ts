@@ -4,6 +4,7 @@ import { changesIn } from "../../infra/cli/plan/diff.js";
 import { Mask } from "../../infra/cli/plan/mask.js";
 import { crdsOf } from "../../infra/install/crds.js";
 import { defaultValues, installManifests } from "../../infra/install/install.js";
+import { holdsUpCollection } from "../../infra/webhook/crd-versions.js";
 import { hostFunction } from "../../shared/pass/hosted.js";
 import { defineDial, dialController } from "../cluster/hooks/webhook-fixtures.js";
 
@@ -96,4 +97,17 @@ test("a plan's diff of a CRD hides the secret in the address of its conversion",
   });
   const [{ diff }] = changesIn([{ resource: "crds", before: crdWith(443), after: crdWith(444) }], new Mask());
   expect(diff.join("\n")).toContain(`path: /conversion/<secret>/${versioned.crd}`);
+});
+
+test.each([
+  [["v1alpha1", "v1"], "v1"],
+  [["v2beta1", "v1"], "v1"],
+  [["v2", "v10"], "v10"],
+  [["v2alpha1", "v1beta1", "v1beta2"], "v1beta2"],
+  [["old", "v1alpha1"], "v1alpha1"],
+])("of %s, the garbage collector needs a conversion unless %s is stored", (names, preferred) => {
+  const crdStoring = (stored) => ({
+    spec: { names: {}, versions: names.map((name) => ({ name, served: true, storage: name === stored })) },
+  });
+  expect(names.filter((name) => !holdsUpCollection(crdStoring(name)))).toEqual([preferred]);
 });

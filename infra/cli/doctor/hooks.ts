@@ -19,7 +19,7 @@ import {
 } from "../../install/hooks.js";
 import { INSTALL } from "../../install/names.js";
 import { NO_ANSWER } from "../../webhook/answer.js";
-import { versionsOf, whatFails } from "../../webhook/crd-versions.js";
+import { holdsUpCollection, stepsToStore, versionsOf, whatFails } from "../../webhook/crd-versions.js";
 import { readObject, webhooksOf } from "../../webhook/targets.js";
 import { applyLine, forwarderLogLine, kubectlLine, renderAgain, rouseLine } from "../operate/advice.js";
 import type { Scope } from "../operate/scope.js";
@@ -133,7 +133,7 @@ async function conversionVerdict(scope: Scope, name: string): Promise<Verdict> {
   const problem = addressProblem(scope, what, address);
   if (problem) return { ...problem, detail: `${problem.detail}. Without it, ${whatFails(crd)}` };
 
-  const { stored, converted, unmigrated } = versionsOf(crd);
+  const { stored, converted } = versionsOf(crd);
   let tried = false;
   // One object is stored in one version, so to read it in each is to have it converted.
   for (const version of converted.length > 0 ? [...converted, stored.version] : []) {
@@ -144,7 +144,8 @@ async function conversionVerdict(scope: Scope, name: string): Promise<Verdict> {
     tried ||= reply.code !== 404 && bodyOf<{ items: unknown[] }>(list, reply).items.length > 0;
   }
   const detail = `${what} ${tried ? "answers" : "is published"}. While the function is down, ${whatFails(crd)}`;
-  return unmigrated.length > 0 ? warn(detail, rouseLine(scope, `migrate ${name}`)) : ok(detail);
+  if (!holdsUpCollection(crd)) return ok(detail);
+  return warn(detail, stepsToStore(crd, scope.descriptions, rouseLine(scope, `migrate ${name}`)));
 }
 
 /** Functions without hooks get no verdict, unless an earlier install has left something behind. */

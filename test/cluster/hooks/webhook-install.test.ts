@@ -8,7 +8,7 @@ import { MovableClock } from "../../../infra/testing/movable-clock.js";
 import { readObject } from "../../../infra/webhook/targets.js";
 import { removeHooks } from "../../../infra/webhook/uninstall.js";
 import { scopeFor } from "../operate/scope.js";
-import { defineDial, dialController, readConfiguration } from "./webhook-fixtures.js";
+import { defineChangingDial, defineDial, dialController, readConfiguration } from "./webhook-fixtures.js";
 import { installFor } from "./webhook-install.js";
 
 const DAY_MS = 24 * 3_600_000;
@@ -123,6 +123,24 @@ describe.concurrent("a rendered install with hooks", () => {
     expect(await doctor(site)).toMatchObject([{ result: "fail", detail: expect.stringContaining("still there") }]);
     await site.render(dialController(RetiredDial, { default: undefined, validate: undefined }));
     expect((await configurationOf(site, "validate")).webhooks).toBeUndefined();
+  });
+
+  test("while the old version is stored, doctor and an uninstall name the garbage collector and the way on", async (context) => {
+    const { Dial, OldDial, crd } = defineChangingDial();
+    const site = await installFor(context);
+    await site.render(dialController(Dial));
+    await untilBothAnswer(site, OldDial, await site.startReplicas());
+    const danger = "can stop garbage collection in the whole cluster";
+    const way = `in the code of ${crd}, remove storedVersion; deploy that, and then run`;
+    const [, conversion] = await doctor(site);
+    expect(conversion).toMatchObject({
+      result: "warn",
+      detail: expect.stringContaining(danger),
+      fix: expect.stringContaining(way),
+    });
+    await expect(removeHooks(site.admin, { ...site.options(), report() {} })).rejects.toThrow(
+      new RegExp(`${danger}.*${way} "rouse migrate`),
+    );
   });
 
   test("an uninstall stops before it makes objects unreadable, and with force says what it leaves", async (context) => {
