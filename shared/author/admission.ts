@@ -2,6 +2,7 @@
 import type { AnyKind, Live } from "../kube/kind.js";
 import type { LiveMetadata } from "../kube/object.js";
 import type { ControllerDescription } from "../protocol/description.js";
+import type { InCall } from "../runtime/checked.js";
 import type { Log } from "../runtime/log.js";
 import { needsConversionHook } from "../schema/convert.js";
 import { isCustomResource } from "../schema/resource.js";
@@ -26,12 +27,15 @@ export interface AdmissionContext<
   Config = unknown,
 > {
   /** Reads one object. In a pass this subscribes to it. A Secret comes with its `keys`, and without their values. */
-  get<K extends AnyKind>(
-    kind: Readable<K, Declared>,
+  get<K extends AnyKind, Called = true>(
+    kind: InCall<Called, Readable<K, Declared>, Declared>,
     name: string,
     options?: InNamespace,
-  ): Promise<Withheld<Live<K>> | undefined>;
-  list<K extends AnyKind>(kind: Readable<K, Declared>, options?: ListOptions): Promise<Withheld<Live<K>>[]>;
+  ): Promise<Withheld<Live<InCall<Called, K, Declared>>> | undefined>;
+  list<K extends AnyKind, Called = true>(
+    kind: InCall<Called, Readable<K, Declared>, Declared>,
+    options?: ListOptions,
+  ): Promise<Withheld<Live<InCall<Called, K, Declared>>>[]>;
   /** `pass` when a pass runs the hook on the stored object. */
   readonly operation: "create" | "update" | "pass";
   /** The object that an update replaces. It is `undefined` otherwise, and also if its spec fails the schema. */

@@ -2,9 +2,10 @@ import type { AnyKind, Live, Manifest, PlainManifest, Written } from "../kube/ki
 import type { KubeObject, Labels } from "../kube/object.js";
 import type { LabelSelector } from "../kube/selector.js";
 import type { ServiceCall } from "../kube/transport.js";
+import type { InCall } from "../runtime/checked.js";
 import type { Log } from "../runtime/log.js";
 import type { CustomResource, StatusOf } from "../schema/resource.js";
-import type { Child, Members, Peekable, Prunable, Readable } from "./declared.js";
+import type { Child, Members, OrAny, OwnManifest, Peekable, Prunable, Readable } from "./declared.js";
 
 export interface InNamespace {
   /** The primary's, or the one that the kind was declared `.in()`, unless given. */
@@ -133,13 +134,16 @@ export interface Context<
   "~owns"?(kind: Owned): void;
 
   /** Reads one object, as it is at some time during this pass. `undefined` if it is absent, or its kind is not installed. */
-  get<K extends AnyKind>(
-    kind: Readable<K, Declared, Peeked>,
+  get<K extends AnyKind, Called = true>(
+    kind: InCall<Called, Readable<K, Declared, Peeked>, Declared>,
     name: string,
     options?: InNamespace,
-  ): Promise<Live<K> | undefined>;
+  ): Promise<Live<InCall<Called, K, Declared>> | undefined>;
   /** Lists, sorted by name. The API server scans the namespace for labels, so prefer `get`. */
-  list<K extends AnyKind>(kind: Readable<K, Declared, Peeked>, options?: ListOptions): Promise<Live<K>[]>;
+  list<K extends AnyKind, Called = true>(
+    kind: InCall<Called, Readable<K, Declared, Peeked>, Declared>,
+    options?: ListOptions,
+  ): Promise<Live<InCall<Called, K, Declared>>[]>;
 
   /**
    * Makes a child match the manifest by server-side apply, and returns the live object. The write is guarded by the
@@ -147,22 +151,22 @@ export interface Context<
    * provably changes nothing or the child is terminating.
    * Throws if the object exists and belongs to someone else.
    */
-  apply<M extends Manifest<AnyKind>>(
-    manifest: Child<M, Owned>,
-    options?: ApplyOptions<Written<M>>,
-  ): Promise<Written<M>>;
+  apply<M extends Manifest<AnyKind>, Called = true>(
+    manifest: InCall<Called, Child<M, Owned>, OwnManifest<Owned>>,
+    options?: ApplyOptions<Written<InCall<Called, M, OwnManifest<Owned>>>>,
+  ): Promise<Written<InCall<Called, M, OwnManifest<Owned>>>>;
   /** Creates a child if it is absent, and never overwrites one: for Pods, Jobs and generated Secrets. */
-  ensure<M extends Manifest<AnyKind>>(
-    manifest: Child<M, Owned>,
-    options?: EnsureOptions<Written<M>>,
-  ): Promise<Written<M>>;
+  ensure<M extends Manifest<AnyKind>, Called = true>(
+    manifest: InCall<Called, Child<M, Owned>, OwnManifest<Owned>>,
+    options?: EnsureOptions<Written<InCall<Called, M, OwnManifest<Owned>>>>,
+  ): Promise<Written<InCall<Called, M, OwnManifest<Owned>>>>;
   /**
    * Makes a set of children match these manifests, and deletes the members that have left it by the end of the pass.
    * Namespaces and CRDs are applied first. A manifest that fails stops no other: the outcomes come back in the order
    * given, and the pass fails when it ends. If a manifest is malformed, or its kind is unknown, nothing is deleted.
    */
-  applySet<List extends readonly (Manifest<AnyKind> | PlainManifest)[]>(
-    manifests: Members<List, Owned>,
+  applySet<List extends readonly (Manifest<AnyKind> | PlainManifest)[], Called = true>(
+    manifests: InCall<Called, Members<List, Owned>, readonly (OwnManifest<Owned> | PlainManifest)[]>,
     options?: SetOptions,
   ): Promise<SetOutcome[]>;
   /**
@@ -186,11 +190,21 @@ export interface Context<
    * Deletes the children of this kind that the pass has not applied, ensured or kept. It looks among objects with the
    * primary's identity labels, or with `labels` if given, and touches only the primary's own.
    */
-  prune<K extends AnyKind>(kind: Prunable<K, Owned>, options?: InNamespace & { labels?: Labels }): Promise<void>;
+  prune<K extends AnyKind, Called = true>(
+    kind: InCall<Called, Prunable<K, Owned>, Owned | OrAny<Owned>>,
+    options?: InNamespace & { labels?: Labels },
+  ): Promise<void>;
 
   /** Reads without subscribing, for what cannot or should not be watched. Pair it with `wakeAt`. */
-  peek<K extends AnyKind>(kind: Peekable<K, Declared | Peeked>, name: string, options?: InNamespace): OneOf<K>;
-  peek<K extends AnyKind>(kind: Peekable<K, Declared | Peeked>, options?: PeekOptions): AllOf<K>;
+  peek<K extends AnyKind, Called = true>(
+    kind: InCall<Called, Peekable<K, Declared | Peeked>, Declared | Peeked>,
+    name: string,
+    options?: InNamespace,
+  ): OneOf<InCall<Called, K, Declared | Peeked>>;
+  peek<K extends AnyKind, Called = true>(
+    kind: InCall<Called, Peekable<K, Declared | Peeked>, Declared | Peeked>,
+    options?: PeekOptions,
+  ): AllOf<InCall<Called, K, Declared | Peeked>>;
   /** HTTP to a Service in `services`, directly or through the API server's proxy. Throws only when no answer comes. */
   service(name: string, request: ServiceRequest): Promise<ServiceResponse>;
 

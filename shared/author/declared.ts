@@ -41,7 +41,9 @@ export type Peekable<K extends AnyKind, Declared extends AnyKind> = Checked<
 >;
 
 /** A wildcard in `owns` admits any kind here, as a type does not tell its group. The pass checks that. */
-type OrAny<Owned extends AnyKind> = Owned extends { kind: typeof ANY } ? AnyKind : never;
+export type OrAny<Owned extends AnyKind> = Owned extends { kind: typeof ANY } ? AnyKind : never;
+
+export type OwnManifest<Owned extends AnyKind> = Manifest<Owned> | Manifest<OrAny<Owned>>;
 
 type NotOwned<M, Name extends string> = string extends Name
   ? string extends keyof M
@@ -59,7 +61,7 @@ export type Prunable<K extends AnyKind, Owned extends AnyKind> = Checked<
 /** A manifest for `ctx.apply` and `ctx.ensure`. */
 export type Child<M extends Named, Owned extends AnyKind> = Checked<
   M,
-  Manifest<Owned> | Manifest<OrAny<Owned>>,
+  OwnManifest<Owned>,
   NotOwned<M, Missing<M, Owned | OrAny<Owned>>>
 >;
 

@@ -17,3 +17,10 @@ export type Unless<Problem extends string, Allowed> = (Record<string, Allowed> &
 export type Checked<Given, Allowed, Problem extends string> = unknown extends Given
   ? Given
   : Unless<Problem, Given & Allowed>;
+
+/**
+ * `Checking` in a call, and `Plain` where `Parameters` or `ReturnType` takes the signature apart. `Called` is a type
+ * parameter with the default `true`. A call has nothing to infer it from and takes the default, whereas those two take
+ * it to be `unknown`. Without this they would give the sentence for a wrong argument.
+ */
+export type InCall<Called, Checking, Plain> = [Called] extends [true] ? Checking : Plain;

@@ -97,6 +97,22 @@ const CORRECT = {
      }
      const whole: Context = ctx;`,
   ],
+  "a helper that takes its types from the methods of a context": [
+    `type Ctx = Context<typeof Site, typeof Service | typeof ConfigMap, unknown, typeof Service>;
+     const put = (c: Ctx, child: Parameters<Ctx["apply"]>[0]) => [c.apply(child), c.ensure(child), child.spec?.ports];
+     const once = (c: Ctx, ...call: Parameters<Ctx["ensure"]>) => c.ensure(...call);
+     const all = (c: Ctx, ...call: Parameters<Ctx["applySet"]>) => c.applySet(...call);
+     const get = (c: Ctx, ...call: Parameters<Ctx["get"]>): ReturnType<Ctx["get"]> => c.get(...call);
+     const read = (c: Ctx, kind: Parameters<Ctx["list"]>[0] & Parameters<Ctx["peek"]>[0]) => [c.list(kind), c.peek(kind)];
+     const prune = (c: Ctx, kind: Parameters<Ctx["prune"]>[0]) => c.prune(kind);
+     const paths: Parameters<typeof Pod.fields> = ["spec"];
+     const child = Service.of({ metadata });
+     void [put(ctx, child), once(ctx, child), all(ctx, [child]), read(ctx, Service), prune(ctx, Service)];
+     const found: "Service" | "ConfigMap" | undefined = (await get(ctx, ConfigMap, "a"))?.kind;
+     const made = (service: Awaited<ReturnType<Ctx["apply"]>>) => service.spec?.ports;
+     // @ts-expect-error The parameter is no wider than what the context owns.
+     prune(ctx, ConfigMap);`,
+  ],
   "each form of path": [
     `Pod.fields("spec", 'metadata.labels["example.com/tier"]', "status.conditions[type=Ready].status", "metadata.labels.app");
      Pod.fields("spec.containers[name=a.b].resources.limits.cpu", String(1), \`metadata.labels["\${String(1)}"]\`);
