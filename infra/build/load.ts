@@ -2,13 +2,28 @@ import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { fromBundle, type HostedFunction } from "../../shared/pass/hosted.js";
+import type { HostedFunction } from "../../shared/pass/hosted.js";
 import { parseDescription, type FunctionDescription } from "../../shared/protocol/description.js";
 import { decodeText } from "../../shared/runtime/decode-text.js";
 import { messageOf } from "../../shared/runtime/text.js";
 import { authorsLine } from "./authors-line.js";
 import { checkControllerNames } from "./controller-names.js";
 import { findBuilt, findFunctions, type FunctionSource } from "./sources.js";
+
+/** Makes a function that `rouse build` bundled before there were briefings, check-ins and hooks look like any other. */
+function fromBundle(fn: HostedFunction | Omit<HostedFunction, "epochOf" | "hook">): HostedFunction {
+  if ("epochOf" in fn) return fn;
+  return {
+    ...fn,
+    unbriefed: true,
+    epochOf: async () => fn.description.epoch,
+    hook: () => Promise.reject(new Error(`the function ${fn.description.name} was built with no hooks`)),
+    async decide(input, host) {
+      const decision = await fn.decide(input, host);
+      return decision.next === "close" ? { ...decision, receipt: { ...decision.receipt, v: 1 } } : decision;
+    },
+  };
+}
 
 export async function importFunction(path: string): Promise<HostedFunction> {
   const module: { default: HostedFunction } = await import(pathToFileURL(path).href);

@@ -91,21 +91,6 @@ export function hostFunction(name: string, exported: unknown, epoch: string): Ho
   };
 }
 
-/** Makes a function that `rouse build` bundled before there were briefings, check-ins and hooks look like any other. */
-export function fromBundle(fn: HostedFunction | Omit<HostedFunction, "epochOf" | "hook">): HostedFunction {
-  if ("epochOf" in fn) return fn;
-  return {
-    ...fn,
-    unbriefed: true,
-    epochOf: async () => fn.description.epoch,
-    hook: () => Promise.reject(new Error(`the function ${fn.description.name} was built with no hooks`)),
-    async decide(input, host) {
-      const decision = await fn.decide(input, host);
-      return decision.next === "close" ? { ...decision, receipt: { ...decision.receipt, v: 1 } } : decision;
-    },
-  };
-}
-
 /** A function's answer to a forwarder's check-in. The log line is how one can tell that the cluster is alive. */
 export async function answerCheckIn(
   fn: HostedFunction,

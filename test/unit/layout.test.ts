@@ -71,3 +71,16 @@ test.each(readdirSync("functions"))(
     expect(strays(`functions/${name}`, new RegExp(`^rouse$|^functions/${name}/`))).toEqual([]);
   },
 );
+
+test.each(["infra/build/load.ts", "infra/cli/serve-forwarder.ts", "infra/cli/commands/forward.ts"])(
+  "%s loads none of the library that a function's bundle brings along, as that costs a forwarder megabytes",
+  (entry) => {
+    const loaded = new Set([entry]);
+    for (const file of loaded) {
+      const text = file.endsWith(".ts") ? readFileSync(file, "utf8") : "";
+      for (const [, name] of text.matchAll(/^import (?!type )[^;]*?"([^"]+)";/gm))
+        loaded.add(name.startsWith(".") ? join(dirname(file), name).replace(/\.js$/, ".ts") : name);
+    }
+    expect([...loaded].filter((file) => file === "zod" || file === "shared/pass/decide.ts")).toEqual([]);
+  },
+);
