@@ -70,16 +70,17 @@ async function untilGranted(client: TestClient, user: string, resourceAttributes
   );
 }
 
-/** Gives these grants to a service account of the client's namespace, in place of those that it had `before`. */
+/** Gives these grants to a service account of the client's namespace, in place of those that `role` had `before`. */
 export async function grantTo(
   client: TestClient,
   name: string,
   grants: readonly Grant[],
   before: readonly Grant[] = [],
+  role = name,
 ): Promise<void> {
   if (isDeepStrictEqual(grants, before)) return;
   const { namespace } = client;
-  const manifests = rbacManifests(`${namespace}-${name}`, grants, [{ kind: "ServiceAccount", name, namespace }]);
+  const manifests = rbacManifests(`${namespace}-${role}`, grants, [{ kind: "ServiceAccount", name, namespace }]);
   // A kind may be declared `.in()` a namespace that the test has had no chance to make yet.
   for (const { namespace: other } of grants) {
     if (!other || other === namespace) continue;

@@ -29,6 +29,7 @@ import {
 import { eventually } from "./eventually.js";
 import { failingPasses } from "./failing-passes.js";
 import { MovableClock } from "./movable-clock.js";
+import { sparedOwnerCheck } from "./owner-check.js";
 import { checkReceipts } from "./settled.js";
 import { WIRINGS, type DeliveryName, type Wiring } from "./wiring.js";
 
@@ -260,7 +261,8 @@ export async function startHarness(options: HarnessOptions): Promise<Harness> {
       await createAccount(client, `rouse-${identity}`, grantsOf(fn, identity, options, client.namespace)),
     );
   const [forwarder, fnConnection] = await Promise.all([account("forwarder"), account("function")]);
-  const harness = new Harness(options, client.namespace, fn, { admin, forwarder, function: fnConnection });
+  const spared = sparedOwnerCheck(fnConnection, client, "rouse-function");
+  const harness = new Harness(options, client.namespace, fn, { admin, forwarder, function: spared });
   if (start) await harness.start();
   return harness;
 }
