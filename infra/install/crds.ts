@@ -8,7 +8,7 @@ import { pause, systemClock } from "../../shared/runtime/clock.js";
 import { readPath } from "../../shared/runtime/json-path.js";
 import { isRecord } from "../../shared/runtime/json.js";
 import type { Log } from "../../shared/runtime/log.js";
-import { needsConversionHook } from "../../shared/schema/convert.js";
+import { needsConversionHook } from "../../shared/schema/versions.js";
 import { crdFor, type CustomResourceDefinition } from "../../shared/schema/crd.js";
 import type { ResourceDefinition } from "../../shared/schema/definition.js";
 import { applyCrd } from "./apply-crd.js";

@@ -4,7 +4,7 @@ import type { LiveMetadata } from "../kube/object.js";
 import type { ControllerDescription } from "../protocol/description.js";
 import type { InCall } from "../runtime/checked.js";
 import type { Log } from "../runtime/log.js";
-import { needsConversionHook } from "../schema/convert.js";
+import { needsConversionHook } from "../schema/versions.js";
 import { isCustomResource } from "../schema/resource.js";
 import type { InNamespace, ListOptions } from "./context.js";
 import type { Readable } from "./declared.js";

@@ -7,7 +7,7 @@ import { versionFor, type Hint } from "../protocol/hint.js";
 import type { HookRequest } from "../protocol/hooks.js";
 import { readPath } from "../runtime/json-path.js";
 import type { Log } from "../runtime/log.js";
-import { convertReview, needsConversionHook } from "../schema/convert.js";
+import { needsConversionHook } from "../schema/versions.js";
 import type { ResourceDefinition } from "../schema/definition.js";
 import { checkTakes, isCustomResource } from "../schema/resource.js";
 import { decide } from "./decide.js";
@@ -35,7 +35,12 @@ function logFailure(log: Log, { cluster, type }: HookRequest, error: string): vo
 }
 
 /** It is given no transport and no settings, so a conversion can read nothing. */
-function answerConversion(resources: readonly ResourceDefinition[], request: HookRequest, log: Log): object {
+async function answerConversion(
+  resources: readonly ResourceDefinition[],
+  request: HookRequest,
+  log: Log,
+): Promise<object> {
+  const { convertReview } = await import("../schema/convert.js");
   const answer = convertReview(resources, request.review);
   const error = readPath(answer, ["response", "result", "message"]);
   if (typeof error === "string") logFailure(log, request, error);

@@ -17,11 +17,6 @@ const reviewSchema = z.object({
   }),
 });
 
-/** Whether the API server must call the function to convert. It need not if the versions differ only in name. */
-export function needsConversionHook({ versions = {} }: ResourceDefinition): boolean {
-  return Object.values(versions).some((other) => Boolean(other?.spec ?? other?.status));
-}
-
 function nameOf(object: Json): string {
   const parts = ["namespace", "name"].map((key) => readPath(object, ["metadata", key]));
   return `${String(object.kind)} ${parts.filter((part) => part && typeof part === "string").join("/") || "with no name"}`;

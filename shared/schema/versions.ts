@@ -53,3 +53,8 @@ export function checkVersions(definition: ResourceDefinition): void {
     refuse(`the storedVersion ${JSON.stringify(storedVersion)} must be one of its versions: ${names}`);
   }
 }
+
+/** Whether the API server must call the function to convert. It need not if the versions differ only in name. */
+export function needsConversionHook({ versions = {} }: ResourceDefinition): boolean {
+  return Object.values(versions).some((other) => Boolean(other?.spec ?? other?.status));
+}

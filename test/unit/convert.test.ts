@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { defineResource, field, z } from "rouse";
 import { describe, expect, test } from "vitest";
-import { convertReview, needsConversionHook } from "../../shared/schema/convert.js";
+import { convertReview } from "../../shared/schema/convert.js";
+import { needsConversionHook } from "../../shared/schema/versions.js";
 
 const identity = { group: "example.com", version: "v1", kind: "App" };
 const text = z.string().optional();

@@ -4,7 +4,7 @@ import { bodyOf } from "../../../shared/kube/errors.js";
 import type { KubeObject } from "../../../shared/kube/object.js";
 import type { Call, Transport } from "../../../shared/kube/transport.js";
 import { pause, systemClock } from "../../../shared/runtime/clock.js";
-import { needsConversionHook } from "../../../shared/schema/convert.js";
+import { needsConversionHook } from "../../../shared/schema/versions.js";
 import { crdFor, type CustomResourceDefinition } from "../../../shared/schema/crd.js";
 import type { ResourceDefinition } from "../../../shared/schema/definition.js";
 import { isSame } from "../../../shared/schema/losses.js";

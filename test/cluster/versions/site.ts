@@ -15,7 +15,8 @@ import { CRDS, resourceCrdsOf } from "../../../infra/install/crds.js";
 import { TestClient } from "../../../infra/testing/client.js";
 import { connectAs } from "../../../infra/testing/cluster.js";
 import { hostFunction } from "../../../shared/pass/hosted.js";
-import { convertReview, needsConversionHook } from "../../../shared/schema/convert.js";
+import { convertReview } from "../../../shared/schema/convert.js";
+import { needsConversionHook } from "../../../shared/schema/versions.js";
 import { tempFolder } from "../../support/cli.js";
 
 const ports = (name) => field.listMap(z.object({ name: z.string(), [name]: z.int() }), "name").optional();
