@@ -1,3 +1,4 @@
+import { readdirSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
@@ -12,6 +13,9 @@ const project = (test) => ({ extends: true, test });
 // Loading the modules anew for each file would cost over a second each. So a helper of these tests must
 // keep no state, and declare no tests or hooks, at its top level.
 const onSharedCluster = { ...onCluster, isolate: false };
+const underOwnCrds = { globalSetup: "test/support/own-crds.setup.ts", ...onSharedCluster };
+const bundled = `test/cluster/{${readdirSync(source("functions")).join()}}`;
+const underUpstreamCrds = "**/*.upstream.test.ts";
 
 /** Starts the checker first. It keeps the cores busy for minutes, while most other system tests wait. */
 class CheckerFirst extends BaseSequencer {
@@ -40,14 +44,20 @@ export default defineConfig({
     },
     projects: [
       project({ name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: 60_000 }),
-      // Two sandboxes, because a cluster can hold only one CRD of each name: Rouse's own, or the upstream project's.
+      // The library, and upstream's samples for each bundled function.
       project({
         name: "cluster",
         include: ["test/cluster/**/*.test.ts"],
-        exclude: ["**/*.upstream.test.ts"],
-        globalSetup: "test/support/own-crds.setup.ts",
-        ...onSharedCluster,
+        exclude: [underUpstreamCrds, `${bundled}/!(samples|compatibility).test.ts`],
+        ...underOwnCrds,
       }),
+      project({
+        name: "bundled",
+        include: [`${bundled}/!(samples|compatibility).test.ts`],
+        exclude: [underUpstreamCrds],
+        ...underOwnCrds,
+      }),
+      // A cluster can hold only one CRD of each name: Rouse's own, or the upstream project's.
       project({
         name: "upstream",
         include: ["test/cluster/**/*.upstream.test.ts"],

@@ -6,16 +6,16 @@ import { WIRINGS } from "../../infra/testing/wiring.js";
 import { NO_UPSTREAM } from "./upstream.js";
 
 export const ALL_DELIVERIES = Object.keys(WIRINGS);
-const CHOSEN = (process.env.ROUSE_DELIVERIES ?? "local").split(",");
+export const DELIVERIES = (process.env.ROUSE_DELIVERIES ?? "local").split(",");
 const BUNDLED = readdirSync(new URL("../../functions", import.meta.url));
 
 /**
- * Those in ROUSE_DELIVERIES. A bundled controller's tests, in the folder of its name, leave out `sqs` if they run on
- * `local`: both run the same pass, and the other scenarios test the queue.
+ * A bundled controller's tests, in the folder of its name, take only the last one chosen. The library's own scenarios
+ * test that the deliveries run a pass alike.
  */
 function chosenDeliveries() {
   const isBundled = BUNDLED.includes(basename(dirname(expect.getState().testPath)));
-  return isBundled && CHOSEN.includes("local") ? CHOSEN.filter((name) => name !== "sqs") : CHOSEN;
+  return isBundled ? DELIVERIES.slice(-1) : DELIVERIES;
 }
 
 /** Starts a harness that ends with the test, and prints its log if the test fails. */

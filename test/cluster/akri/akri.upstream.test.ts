@@ -2,7 +2,7 @@ import { imageThat } from "rouse/testing";
 import { expect } from "vitest";
 import akri from "../../../functions/akri/index.js";
 import { Instance } from "../../../functions/akri/resources.js";
-import { ALL_DELIVERIES, scenarios } from "../../support/scenarios.js";
+import { DELIVERIES, scenarios } from "../../support/scenarios.js";
 import { DEVICE } from "./agent.js";
 import { brokerPods, configure, discover, eventOn, reconfigure } from "./fixtures.js";
 import { adoption } from "./leftovers.js";
@@ -11,7 +11,7 @@ import { vanishing } from "./vanishing.js";
 
 const options = { controllers: akri, upstream: true };
 
-scenarios("Akri's samples under upstream's CRDs", { ...options, deliveries: ALL_DELIVERIES }, samples);
+scenarios("Akri's samples under upstream's CRDs", { ...options, deliveries: DELIVERIES }, samples);
 
 scenarios("Akri under upstream's CRDs", options, (scenario) => {
   vanishing(scenario);

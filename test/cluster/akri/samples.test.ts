@@ -4,15 +4,11 @@ import { expect } from "vitest";
 import { parseAllDocuments } from "yaml";
 import akri from "../../../functions/akri/index.js";
 import { Configuration, Instance } from "../../../functions/akri/resources.js";
-import { ALL_DELIVERIES, scenarios } from "../../support/scenarios.js";
+import { DELIVERIES, scenarios } from "../../support/scenarios.js";
 import { samples } from "./samples.js";
 import { story } from "./story.js";
 
-scenarios(
-  "Akri's samples under Rouse's CRDs",
-  { controllers: akri, upstream: true, deliveries: ALL_DELIVERIES },
-  samples,
-);
+scenarios("Akri's samples under Rouse's CRDs", { controllers: akri, upstream: true, deliveries: DELIVERIES }, samples);
 
 scenarios("Akri", { controllers: akri }, (scenario) => {
   scenario("runs the example in its manual", async (rouse) => {

@@ -2,7 +2,7 @@ import { Pod, Secret, StatefulSet } from "rouse";
 import { conditionOf } from "rouse/testing";
 import { expect } from "vitest";
 import controllers, { AmaltheaSession } from "../../../functions/amalthea/index.js";
-import { ALL_DELIVERIES, scenarios } from "../../support/scenarios.js";
+import { DELIVERIES, scenarios } from "../../support/scenarios.js";
 import { upstreamSample } from "../../support/upstream.js";
 import { leaveAsUpstreamWould, RUN_ID } from "./left-by-upstream.js";
 import { edit, getSession, hibernate, MINUTE, podSpec, resume, untilReason, untilState } from "./session.js";
@@ -24,22 +24,18 @@ async function expectUndisturbed(rouse, pod) {
 
 /** What must hold under Rouse's CRD and under upstream's alike. */
 export function compatibilityScenarios(crd, { needsUpstream }) {
-  scenarios(
-    `upstream's sample under ${crd}`,
-    { controllers, upstream: true, deliveries: ALL_DELIVERIES },
-    (scenario) => {
-      scenario("runs, is hibernated at its maxAge, and is then deleted", async (rouse) => {
-        const [sample] = upstreamSample("amalthea", "culling-configured.yaml");
-        const { name } = (await rouse.create(AmaltheaSession, sample)).metadata;
-        const session = await untilState(rouse, "Running", name);
-        expect(conditionOf(session, "SpecAccepted").reason).toBe("SpecAccepted");
-        await rouse.advance(5 * MINUTE);
-        await untilState(rouse, "Hibernated", name);
-        await rouse.advance(MINUTE);
-        await rouse.untilGone(AmaltheaSession, name);
-      });
-    },
-  );
+  scenarios(`upstream's sample under ${crd}`, { controllers, upstream: true, deliveries: DELIVERIES }, (scenario) => {
+    scenario("runs, is hibernated at its maxAge, and is then deleted", async (rouse) => {
+      const [sample] = upstreamSample("amalthea", "culling-configured.yaml");
+      const { name } = (await rouse.create(AmaltheaSession, sample)).metadata;
+      const session = await untilState(rouse, "Running", name);
+      expect(conditionOf(session, "SpecAccepted").reason).toBe("SpecAccepted");
+      await rouse.advance(5 * MINUTE);
+      await untilState(rouse, "Hibernated", name);
+      await rouse.advance(MINUTE);
+      await rouse.untilGone(AmaltheaSession, name);
+    });
+  });
 
   const options = {
     controllers,

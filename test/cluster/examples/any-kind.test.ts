@@ -3,7 +3,7 @@ import { Deployment } from "rouse";
 import { conditionOf, recordPass, replayPass } from "rouse/testing";
 import { describe, expect, test } from "vitest";
 import { Preview } from "../../../docs/examples/functions/preview/index.js";
-import { ALL_DELIVERIES, harnessFor } from "../../support/scenarios.js";
+import { DELIVERIES, harnessFor } from "../../support/scenarios.js";
 import { mirrorStory, mounting, previewStory, RELOAD, reloaderStory } from "./stories.js";
 
 async function tell({ controllers, steps }, deliveries, context) {
@@ -21,13 +21,13 @@ async function tell({ controllers, steps }, deliveries, context) {
 describe.concurrent("the examples", () => {
   // Every harness serves the one source namespace, so they take turns.
   test("a Secret is copied into labelled Namespaces, and revoked, on each delivery", (context) =>
-    tell(mirrorStory, ALL_DELIVERIES, context));
+    tell(mirrorStory, DELIVERIES, context));
 
-  test.for(ALL_DELIVERIES)("a preview installs a chart's output and expires, on %s", (delivery, context) =>
+  test.for(DELIVERIES)("a preview installs a chart's output and expires, on %s", (delivery, context) =>
     tell(previewStory, [delivery], context),
   );
 
-  test.for(ALL_DELIVERIES)("a Deployment restarts when what it mounts changes, on %s", (delivery, context) =>
+  test.for(DELIVERIES)("a Deployment restarts when what it mounts changes, on %s", (delivery, context) =>
     tell(reloaderStory, [delivery], context),
   );
 

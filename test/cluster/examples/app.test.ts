@@ -2,12 +2,12 @@ import { defineKind, Deployment, Pod } from "rouse";
 import { conditionOf } from "rouse/testing";
 import { expect, test } from "vitest";
 import controllers, { App } from "../../../docs/examples/functions/app/index.js";
-import { ALL_DELIVERIES, harnessFor } from "../../support/scenarios.js";
+import { DELIVERIES, harnessFor } from "../../support/scenarios.js";
 
 const OldApp = defineKind()({ group: "example.com", version: "v1alpha1", kind: "App", plural: "apps" });
 
 // One at a time: a CRD has one address for its conversions, which is that of the harness that started last.
-test.for(ALL_DELIVERIES)("an App is written in either version, and scaled, on %s", async (delivery, context) => {
+test.for(DELIVERIES)("an App is written in either version, and scaled, on %s", async (delivery, context) => {
   const rouse = await harnessFor(context, { controllers, delivery, installCrds: false });
   const running = (count) =>
     rouse.until(App, "shop", (app) => app.status?.replicas === count && conditionOf(app, "Ready").status === "True");

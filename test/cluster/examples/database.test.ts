@@ -2,9 +2,9 @@ import { Job, Secret, StatefulSet } from "rouse";
 import { conditionOf } from "rouse/testing";
 import { expect } from "vitest";
 import controllers, { Database } from "../../../docs/examples/functions/database/index.js";
-import { ALL_DELIVERIES, scenarios } from "../../support/scenarios.js";
+import { scenarios } from "../../support/scenarios.js";
 
-scenarios("the Database example", { controllers, deliveries: ALL_DELIVERIES }, (scenario) => {
+scenarios("the Database example", { controllers }, (scenario) => {
   scenario("generates its password once, and runs each migration once", async (rouse) => {
     const migrations = () =>
       rouse.writes

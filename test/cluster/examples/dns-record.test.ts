@@ -1,10 +1,10 @@
 import { conditionOf } from "rouse/testing";
 import { expect, test } from "vitest";
 import controllers, { DnsRecord } from "../../../docs/examples/functions/dns-record/index.js";
-import { ALL_DELIVERIES, harnessFor } from "../../support/scenarios.js";
+import { DELIVERIES, harnessFor } from "../../support/scenarios.js";
 import { startProvider } from "./dns-provider.js";
 
-test.concurrent.for(ALL_DELIVERIES)(
+test.concurrent.for(DELIVERIES)(
   "a DnsRecord is published, waits out a rate limit, and is withdrawn before it goes, on %s",
   async (delivery, context) => {
     const provider = await startProvider(context);

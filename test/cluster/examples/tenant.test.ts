@@ -2,7 +2,7 @@ import { defineKind, Namespace, ResourceQuota, RoleBinding, Secret } from "rouse
 import { conditionOf } from "rouse/testing";
 import { expect, test } from "vitest";
 import controllers, { Tenant } from "../../../docs/examples/functions/tenant/index.js";
-import { ALL_DELIVERIES, harnessFor } from "../../support/scenarios.js";
+import { DELIVERIES, harnessFor } from "../../support/scenarios.js";
 
 const Review = defineKind()({
   group: "authorization.k8s.io",
@@ -20,7 +20,7 @@ async function mayRead(rouse, account, verb, name) {
 }
 
 // One at a time: every harness serves every Tenant, and they share the source.
-test.for(ALL_DELIVERIES)(
+test.for(DELIVERIES)(
   "a Tenant gets a quota, a binding and a copy of one Secret, and leaves its Namespace behind, on %s",
   async (delivery, context) => {
     const rouse = await harnessFor(context, { controllers, delivery, installCrds: false });

@@ -1,7 +1,7 @@
 import { StatefulSet } from "rouse";
 import { conditionOf } from "rouse/testing";
 import { expect } from "vitest";
-import { ALL_DELIVERIES, scenarios } from "../../support/scenarios.js";
+import { DELIVERIES, scenarios } from "../../support/scenarios.js";
 import { upstreamSample } from "../../support/upstream.js";
 import {
   controllers,
@@ -34,7 +34,7 @@ export function sampleScenarios(title, required = {}) {
     return (await rouse.list(StatefulSet)).map(({ metadata }) => metadata.name);
   }
 
-  scenarios(title, { controllers, upstream: true, deliveries: ALL_DELIVERIES }, (scenario) => {
+  scenarios(title, { controllers, upstream: true, deliveries: DELIVERIES }, (scenario) => {
     scenario("layout-single.yaml becomes ready, takes a Topology and lets go of it", async (rouse) => {
       expect(await reconcile(rouse, "layout-single.yaml")).toEqual(["glance-default-single"]);
       await Promise.all([createTopology(rouse, "t"), editGlance(rouse, { topologyRef: { name: "t" } })]);

@@ -7,7 +7,7 @@ import { expect, inject, test } from "vitest";
 import amalthea from "../../../functions/amalthea/index.js";
 import { DEFAULT_IMAGE } from "../../../functions/glance/names.js";
 import { tempFolder } from "../../support/cli.js";
-import { ALL_DELIVERIES, harnessFor, scenarios } from "../../support/scenarios.js";
+import { harnessFor, scenarios } from "../../support/scenarios.js";
 import { createSession, edit, untilState, untilStatus } from "../amalthea/session.js";
 import { Widget } from "../core/resources.js";
 import { configMap, createWidget, editWidget, widgetController } from "../core/widget.js";
@@ -35,7 +35,7 @@ const controllers = widgetController({
   finalize() {},
 });
 
-scenarios("admission", { controllers, admission: true, deliveries: ALL_DELIVERIES }, (scenario) => {
+scenarios("admission", { controllers, admission: true }, (scenario) => {
   scenario(
     "refuses at kubectl apply by another object, stores defaults, and lets an invalid object go",
     async (rouse, context) => {

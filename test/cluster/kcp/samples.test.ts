@@ -4,12 +4,12 @@ import { expect } from "vitest";
 import { parseAllDocuments } from "yaml";
 import controllers from "../../../functions/kcp/index.js";
 import { FrontProxy, Kubeconfig, RootShard, Shard } from "../../../functions/kcp/resources.js";
-import { ALL_DELIVERIES, scenarios } from "../../support/scenarios.js";
+import { DELIVERIES, scenarios } from "../../support/scenarios.js";
 import { bootstrap, createAll, namesOf, untilReady } from "./installation.js";
 import { reconcileUpstreamSamples } from "./samples.js";
 import { story } from "./story.js";
 
-scenarios("kcp under Rouse's CRDs", { controllers, upstream: true, deliveries: ALL_DELIVERIES }, (scenario) => {
+scenarios("kcp under Rouse's CRDs", { controllers, upstream: true, deliveries: DELIVERIES }, (scenario) => {
   scenario("reconciles upstream's samples, and then rests", reconcileUpstreamSamples);
 });
 

@@ -2,12 +2,12 @@ import { Event } from "rouse";
 import { eventually } from "rouse/testing";
 import { expect } from "vitest";
 import controllers from "../../../functions/kcp/index.js";
-import { ALL_DELIVERIES, scenarios } from "../../support/scenarios.js";
+import { DELIVERIES, scenarios } from "../../support/scenarios.js";
 import { createKubeconfig } from "./installation.js";
 import { adoptLeftovers } from "./leftovers.js";
 import { reconcileUpstreamSamples } from "./samples.js";
 
-scenarios("kcp under upstream's CRDs", { controllers, upstream: true, deliveries: ALL_DELIVERIES }, (scenario) => {
+scenarios("kcp under upstream's CRDs", { controllers, upstream: true, deliveries: DELIVERIES }, (scenario) => {
   scenario("reconciles upstream's samples, and then rests", reconcileUpstreamSamples);
 });
 

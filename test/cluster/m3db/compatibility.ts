@@ -2,7 +2,7 @@ import { Pod, Service, StatefulSet, StorageClass } from "rouse";
 import { addNode, conditionOf, eventually } from "rouse/testing";
 import { expect } from "vitest";
 import { exposePod } from "../../../infra/sandbox/steering.js";
-import { ALL_DELIVERIES, scenarios } from "../../support/scenarios.js";
+import { DELIVERIES, scenarios } from "../../support/scenarios.js";
 import { upstreamSample } from "../../support/upstream.js";
 import {
   annotate,
@@ -66,7 +66,7 @@ async function placeAsUpstream(rouse, coordinator) {
 }
 
 export function compatibilityScenarios(crds) {
-  scenarios(`under ${crds}, M3DB`, { controllers, upstream: true, deliveries: ALL_DELIVERIES }, (scenario) => {
+  scenarios(`under ${crds}, M3DB`, { controllers, upstream: true, deliveries: DELIVERIES }, (scenario) => {
     scenario("brings upstream's samples to green", async (rouse, context) => {
       const coordinator = await coordinatorFor(rouse, context);
       const taints = [{ key: rouse.namespace, effect: "NoSchedule" }];
