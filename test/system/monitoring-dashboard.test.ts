@@ -125,10 +125,11 @@ test("every query returns data from a Prometheus that scrapes the tour, on sqs a
   await printed(/Do nothing/);
   const idle = now();
   await Promise.all(urls.map(checkPage));
-  expect(await emptyPanels(started, idle)).toEqual(["Relay rounds per pass"]);
-
   await printed(/Replace the queue/);
   const moved = now();
+  // Halfway through the idle step, the passes have been scraped and the processes are still up.
+  expect(await emptyPanels(started, (idle + moved) / 2)).toEqual(["Relay rounds per pass"]);
+
   const [, KUBECONFIG] = await printed(/export KUBECONFIG=(\S+)/);
   // A rate needs a pass after the first scrape of its series, and the tour's own may all have come before it.
   await has('rouse_relay_rounds_total{side="forwarder"}');
