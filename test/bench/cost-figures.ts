@@ -5,7 +5,7 @@ import { PER_INVOCATION } from "../../infra/cli/cost/measured-sweeps.js";
 import { PER_PASS } from "../../infra/cli/cost/measured.js";
 import { POD_PRICE } from "../../infra/cli/cost/prices.js";
 
-const AT_REST = { passesPerDay: 0, operators: 1, replicas: 2, podPrice: POD_PRICE, freeTier: false };
+const IDLE = { passesPerDay: 0, operators: 1, replicas: 2, podPrice: POD_PRICE, freeTier: false };
 const cases = (option, changes, ...counts) => counts.map((clusters) => ({ option, clusters, ...changes }));
 const forEach = (changes) => cases("podless", changes, 1, 3, 10, 100);
 const inTen = (option) => [0, 10_000].flatMap((passesPerDay) => cases(option, { passesPerDay }, 10));
@@ -17,6 +17,7 @@ export const ROWS = {
   "| [`relay`]": inTen("relay"),
   "| [`sqs`]": inTen("sqs"),
   "| Idle |": forEach({}),
+  "| Idle, with metrics off |": forEach({ metrics: false }),
   "| Idle, with a sweep every 5 minutes |": forEach({ sweepMinutes: 5 }),
   "| Idle, with the free tier |": forEach({ freeTier: true }),
   "| 20 edits and 200 passes a day |": forEach({ passesPerDay: 200 }),
@@ -25,11 +26,9 @@ export const ROWS = {
 };
 
 /** Rows of those names that hold no amount belong to other tables, and stay as they are. */
-export function withSweepCosts(page, perInvocation = PER_INVOCATION) {
+export function withCosts(page, perPass = PER_PASS, perInvocation = PER_INVOCATION) {
   function amountOf({ option, ...changes }) {
-    const { dollars } = bills({ ...AT_REST, ...changes }, PER_PASS, perInvocation).find(
-      (bill) => bill.option === option,
-    );
+    const { dollars } = bills({ ...IDLE, ...changes }, perPass, perInvocation).find((bill) => bill.option === option);
     return money(dollars.total / changes.clusters);
   }
   return page.replace(/^\|.*/gm, (row) => {

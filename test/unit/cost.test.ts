@@ -3,10 +3,13 @@ import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { atRest, bills } from "../../infra/cli/cost/bill.js";
 import { billLines } from "../../infra/cli/cost/lines.js";
+import { WRITTEN } from "../../infra/cli/cost/metrics.js";
 import { POD_PRICE } from "../../infra/cli/cost/prices.js";
 import { STACK } from "../../infra/cli/cost/sweeps.js";
 import { formatLines } from "../../infra/cli/operate/output.js";
-import { ROWS, withSweepCosts } from "../bench/cost-figures.js";
+import { callSample, passSamples, ROUND_SAMPLE } from "../../shared/protocol/metrics.js";
+import { cloudWatchMeter } from "../../shared/telemetry/cloudwatch.js";
+import { ROWS, withCosts } from "../bench/cost-figures.js";
 import { runCli } from "../support/cli.js";
 import { extended } from "./aws-plugin.js";
 
@@ -33,6 +36,7 @@ const BASE = {
   podPrice: 10,
   freeTier: true,
   checkInSeconds: 0,
+  metrics: false,
 };
 const billsFor = (changes) =>
   Object.fromEntries(bills({ ...BASE, ...changes }, PER_PASS, PER_INVOCATION).map((bill) => [bill.option, bill]));
@@ -66,6 +70,55 @@ test("a watched cluster costs an alarm and a metric, each beyond ten that are fr
   expect(added({ clusters: 20, watchedClusters: 20, freeTier: false })).toEqual(close(0, 8, 8));
   expect(added({ clusters: 20, watchedClusters: 20 })).toEqual(close(0, 5, 5));
   expect(added({ clusters: 5, watchedClusters: 5, operators: 1 })).toEqual(close(0, 0, 0));
+});
+
+test("a controller's metrics are billed for the hours that have a pass, however many clusters share them", () => {
+  const charged = (changes) =>
+    Object.values(billsFor({ metrics: true, freeTier: false, ...changes })).map(({ dollars }) => dollars.metrics);
+  const close = (sqs, relay, podless) => [0, 0, sqs, relay, podless].map((amount) => expect.closeTo(amount));
+  // With no pod, an idle cluster is taken to run a resync in each hour.
+  expect(charged({})).toEqual(close(0, 0, 0.9));
+  expect(charged({ passesPerDay: 6, clusters: 2 })).toEqual(close(0.45, 0.6, 2.25));
+  for (const clusters of [1, 50]) expect(charged({ passesPerDay: 1000, clusters })).toEqual(close(4.5, 6, 4.5));
+  expect(charged({ passesPerDay: 1000, controllers: 10 })).toEqual(close(9, 12, 9));
+  expect(charged({ passesPerDay: 1000, metrics: false })).toEqual(close(0, 0, 0));
+});
+
+test("metrics share the ten free ones with the watched clusters, and add their log lines to the total", () => {
+  const busy = { passesPerDay: 1_000_000, clusters: 4, watchedClusters: 4 };
+  const [off, on] = [false, true].map((metrics) => billsFor({ ...busy, metrics }).sqs.dollars);
+  const logGb = (4_000_000 * DAYS * WRITTEN.sqs.logKb) / 2 ** 20;
+  expect(on).toMatchObject({ alarms: off.alarms, metrics: expect.closeTo((4 + 15 - 10) * 0.3) });
+  expect(on.total - off.total).toBeCloseTo(on.metrics + (logGb - 5) * 0.5);
+});
+
+test("idle clusters with no pod share the price of the metrics", () => {
+  const [off, on] = [false, true].map((metrics) => atRest({ ...BASE, clusters: 3, metrics }, PER_INVOCATION));
+  expect(on.deployment - off.deployment).toBeCloseTo(3 * 0.9);
+  expect(on.eachCluster).toBeCloseTo(off.eachCluster);
+  expect(printedFor({})).toContain("Idle and without the free tier");
+});
+
+test("the bill's metrics are those that a Lambda writes for a pass", () => {
+  const [calls, ending] = [[callSample("get", 200), callSample("apply", 200)], passSamples("succeeded", 123)];
+  const whole = [[...calls, ...ending]];
+  const invocations = { sqs: whole, podless: whole, relay: [[ROUND_SAMPLE], [ROUND_SAMPLE, ...calls, ...ending]] };
+  for (const [delivery, { metrics, logKb }] of Object.entries(WRITTEN)) {
+    const lines = [];
+    const meter = cloudWatchMeter("Rouse/shop-prod", (line) => lines.push(line));
+    for (const samples of invocations[delivery]) meter({ cluster: "east", controller: "greeting" }, samples);
+    const names = lines.flatMap((line) => JSON.parse(line)._aws.CloudWatchMetrics[0].Metrics).map(({ Name }) => Name);
+    expect([new Set(names).size, lines.join("").length / 1024]).toEqual([metrics, expect.closeTo(logKb, 1)]);
+  }
+});
+
+test("the metrics are in the bill unless --no-metrics leaves them out", async (context) => {
+  const charged = async (...flags) => {
+    const { stdout } = await runCli(context, ["cost", "--no-free-tier", "--operators=2", "-o=json", ...flags]);
+    return JSON.parse(stdout).bills.find(({ option }) => option === "sqs").dollars.metrics;
+  };
+  const amounts = await Promise.all([charged(), charged("--controllers=3"), charged("--no-metrics")]);
+  expect(amounts).toEqual([expect.closeTo(1.8), expect.closeTo(2.7), 0]);
 });
 
 test("parcel is in no bill", async (context) => {
@@ -204,5 +257,5 @@ test("the bill's stack is the one that is deployed", async () => {
 test("the amounts in the docs' tables are those of rouse cost", () => {
   const pages = ["README.md", "docs/guides/cost.md"].map(read).join("\n");
   for (const start of Object.keys(ROWS)) expect(pages).toContain(`\n${start}`);
-  expect(pages).toBe(withSweepCosts(pages));
+  expect(pages).toBe(withCosts(pages));
 });

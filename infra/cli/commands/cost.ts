@@ -74,7 +74,8 @@ async function measured(
   console.error(`Saw ${counted(passes, "pass", "passes")}. Resyncs are added to that rate.`);
   const given = command.getOptionValueSource("checkInSeconds") !== "default";
   const checkInSeconds = given ? flags.checkInSeconds : await checkInSecondsOf(scope, scope.installNamespace);
-  return { passesPerDay, operators: flags.operators ?? scope.descriptions.length, checkInSeconds };
+  const { operators = scope.descriptions.length, controllers = scope.controllers.length } = flags;
+  return { passesPerDay, operators, controllers, checkInSeconds };
 }
 
 async function estimate(flags: CostFlags, command: Command): Promise<void> {
@@ -94,6 +95,8 @@ async function estimate(flags: CostFlags, command: Command): Promise<void> {
     editsPerDay: flags.editsPerDay,
     sweepMinutes: flags.sweepMinutes,
     operators,
+    controllers: flags.controllers ?? operators,
+    metrics: flags.metrics,
     replicas,
     podPrice,
     freeTier,
@@ -140,6 +143,12 @@ export function addCostCommand(program: Command): void {
       "how many functions, each in place of an operator (default: 1, or as measured)",
       positiveInteger,
     )
+    .option(
+      "--controllers <n>",
+      "how many those hold, each with its own metrics (default: one each, or as measured)",
+      positiveInteger,
+    )
+    .option("--no-metrics", "when ROUSE_METRICS=off keeps the Lambdas from writing metrics to CloudWatch")
     .option("--replicas <n>", "of an operator and of a forwarder alike", positiveInteger, 2)
     .option("--pod-price <dollars>", "a pod for a month; the default is Fargate's 0.25 vCPU, 0.5 GB", amount, POD_PRICE)
     .option("--forwarder-price <dollars>", "a forwarder's pod on sqs and relay (default: --pod-price)", amount)

@@ -1,8 +1,9 @@
 import { DEFAULT_TUNING } from "../../forwarder/tuning.js";
 import { PER_INVOCATION } from "./measured-sweeps.js";
 import { PER_PASS } from "./measured.js";
-import { HOURS_A_MONTH, NOTHING, PRICES, type Usage } from "./prices.js";
-import { editsOf, STACK, swept, type PerInvocation } from "./sweeps.js";
+import { metricsUsage } from "./metrics.js";
+import { DAYS_A_MONTH, HOURS_A_MONTH, NOTHING, PRICES, type Usage } from "./prices.js";
+import { editsOf, RESYNCS_A_DAY, STACK, swept, type PerInvocation } from "./sweeps.js";
 
 export interface Workload {
   /** In each cluster. */
@@ -16,6 +17,10 @@ export interface Workload {
   unreachableClusters?: number;
   /** Each is one function, with one queue, and would otherwise be one operator in each cluster. */
   operators: number;
+  /** In all functions together. The default is one in each. */
+  controllers?: number;
+  /** `false` if the Lambdas write no metrics, as with `ROUSE_METRICS=off`. */
+  metrics?: boolean;
   replicas: number;
   podPrice: number;
   forwarderPrice?: number;
@@ -37,8 +42,8 @@ export interface Bill {
   /** How many clusters the cloud serves. */
   served: number;
   usage: Usage;
-  /** `other` is for the logs and decryptions of sweeps. */
-  dollars: { pods: number; sqs: number; lambda: number; alarms: number; other: number; total: number };
+  /** `metrics` is for those of the controllers. `other` is for their log lines, and the logs and decryptions of sweeps. */
+  dollars: { pods: number; sqs: number; lambda: number; alarms: number; metrics: number; other: number; total: number };
   /** With no pod: the function time that a cluster's sweeps take in a day. */
   sweepMinutesPerDay?: number;
   /** For all but the rivals: the passes a day in each cluster up to which it costs less. `null`: at no rate. */
@@ -75,7 +80,7 @@ function delivered(option: "sqs" | "relay", workload: Workload, perPass: PerPass
   const { passesPerDay, clusters, operators } = workload;
   const each = { ...NOTHING, ...perPass[option] };
   // A check-in is one invocation, and is billed like one of a pass: with its share of the time, and on sqs a message.
-  const billed = (passesPerDay * clusters * HOURS_A_MONTH) / 24 + checkInsPerMonth(workload) / each.invocations;
+  const billed = passesPerDay * clusters * DAYS_A_MONTH + checkInsPerMonth(workload) / each.invocations;
   const usage = {
     ...NOTHING,
     sqsRequests: billed * each.sqsRequests + (option === "sqs" ? operators * PRICES.idlePollsPerQueue : 0),
@@ -96,22 +101,37 @@ function cloudOf(option: Option, workload: Workload, perPass: PerPass, perInvoca
   return { usage, sweepMinutesPerDay: minutesPerDay };
 }
 
+function metricsOf(option: Option, workload: Workload, served: number): Pick<Usage, "metrics" | "logGb"> {
+  const { passesPerDay, operators, controllers = operators, metrics = true } = workload;
+  if (!metrics) return NOTHING;
+  const delivery = option === "sqs" || option === "relay" ? option : "podless";
+  const resyncs = delivery === "podless" ? RESYNCS_A_DAY : 0;
+  return metricsUsage(delivery, served * (passesPerDay + resyncs) * DAYS_A_MONTH, controllers);
+}
+
 function billOf(option: Option, workload: Workload, perPass: PerPass, perInvocation: PerInvocation): Bill {
   const { clusters, freeClusters = 0, operators, replicas, podPrice, forwarderPrice = podPrice, freeTier } = workload;
   const { paid, free } = servedBy(option, workload);
   const served = paid + free;
   const cloud = cloudOf(option, { ...workload, clusters: served }, perPass, perInvocation);
   const watched = Math.min(workload.watchedClusters ?? 0, served);
-  const usage = { ...cloud.usage, alarms: cloud.usage.alarms + watched, metrics: watched };
-  const charge = (item: keyof typeof PRICES.each): number =>
-    Math.max(0, usage[item] - (freeTier ? PRICES.freeEachMonth[item] : 0)) * PRICES.each[item];
+  const written = metricsOf(option, workload, served);
+  const usage = {
+    ...cloud.usage,
+    alarms: cloud.usage.alarms + watched,
+    metrics: watched + written.metrics,
+    logGb: cloud.usage.logGb + written.logGb,
+  };
+  const charge = (item: keyof typeof PRICES.each, used = usage[item]): number =>
+    Math.max(0, used - (freeTier ? PRICES.freeEachMonth[item] : 0)) * PRICES.each[item];
   const ownPods = replicas * (option === "operators" ? operators : 1);
   const forwarders = option === "sqs" || option === "relay" ? replicas : 0;
   const parts = {
     pods: (clusters - freeClusters - paid) * ownPods * podPrice + paid * forwarders * forwarderPrice,
     sqs: charge("sqsRequests"),
     lambda: charge("invocations") + charge("gbSeconds"),
-    alarms: charge("alarms") + charge("metrics"),
+    alarms: charge("alarms") + charge("metrics", watched),
+    metrics: charge("metrics") - charge("metrics", watched),
     other: charge("logGb") + charge("decryptions"),
   };
   const total = Object.values(parts).reduce((sum, part) => sum + part);
@@ -149,17 +169,27 @@ export function bills(workload: Workload, perPass = PER_PASS, perInvocation = PE
 
 /** Dollars a month for sweeps that find nothing changed, without the free tier or an alarm for a silent cluster. */
 export interface AtRest {
-  /** The schedule and the alarms, which all clusters share. */
+  /** The schedule, the alarms and the metrics, which all clusters share. */
   deployment: number;
   eachCluster: number;
 }
 
 export function atRest(workload: Workload, perInvocation = PER_INVOCATION): AtRest {
-  const { sweepMinutes, clusters, unreachableClusters = 0 } = workload;
-  const still = { passesPerDay: 0, operators: 1, replicas: 1, podPrice: 0, freeTier: false, sweepMinutes };
-  const totalFor = (count: number): number =>
-    billOf("podless", { ...still, clusters: count }, PER_PASS, perInvocation).dollars.total;
-  const deployment = 2 * totalFor(1) - totalFor(2);
+  const { sweepMinutes, operators, controllers, metrics, clusters, unreachableClusters = 0 } = workload;
+  const idle = {
+    passesPerDay: 0,
+    replicas: 1,
+    podPrice: 0,
+    freeTier: false,
+    sweepMinutes,
+    operators,
+    controllers,
+    metrics,
+  };
+  const dollarsFor = (count: number): Bill["dollars"] =>
+    billOf("podless", { ...idle, clusters: count }, PER_PASS, perInvocation).dollars;
+  const withoutMetrics = (count: number): number => dollarsFor(count).total - dollarsFor(count).metrics;
   const served = Math.max(1, clusters - unreachableClusters);
-  return { deployment, eachCluster: (totalFor(served) - deployment) / served };
+  const deployment = 2 * withoutMetrics(1) - withoutMetrics(2) + dollarsFor(served).metrics;
+  return { deployment, eachCluster: (dollarsFor(served).total - deployment) / served };
 }

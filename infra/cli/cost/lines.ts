@@ -37,7 +37,7 @@ function podlessLines(workload: Workload, { served, usage, sweepMinutesPerDay = 
   const needed = counted(Math.ceil(sweepMinutesPerDay), "minute");
   const overBudget = `At this rate a cluster's sweeps need ${needed} a day, and the bill counts all of it. Past budgetMinutes, ${STACK.budgetMinutes} by default, they slow down instead.`;
   return [
-    `At rest and without the free tier, podless costs ${money(eachCluster + deployment / served)} a cluster: ${money(eachCluster)} for each, and ${money(deployment)} that they share.`,
+    `Idle and without the free tier, podless costs ${money(eachCluster + deployment / served)} a cluster: ${money(eachCluster)} for each, and ${money(deployment)} that they share.`,
     `Its bill has ${counted(Math.round(editsOf(workload)), "edit")} a day (--edits-per-day). Edits are answered at once, but drift and timers wait up to ${counted(sweepMinutes, "minute")} for a sweep (--sweep-minutes).`,
     ...(sweepMinutesPerDay > STACK.budgetMinutes ? [{ text: overBudget, colour: "yellow" } as const] : []),
     `Not counted: sweeps send each cluster ${traffic.toFixed(1)} GB a month, which costs up to ${money(traffic * PRICES.internetGb)} if it is outside AWS.`,
@@ -46,12 +46,20 @@ function podlessLines(workload: Workload, { served, usage, sweepMinutesPerDay = 
   ];
 }
 
+function metricsLine({ operators, controllers = operators, metrics = true }: Workload): string {
+  return metrics
+    ? `METRICS is for the CloudWatch metrics of ${counted(controllers, "controller")} (--controllers). ROUSE_METRICS=off turns them off (--no-metrics).`
+    : "The controllers' CloudWatch metrics are left out, as with ROUSE_METRICS=off.";
+}
+
 export function billLines(workload: Workload, all: readonly Bill[]): Line[] {
   const { passesPerDay, clusters, operators, replicas, podPrice, forwarderPrice = podPrice, freeTier } = workload;
   const rows = all.map(({ option, pods, dollars }) => [
     nameOf(option),
     pods,
-    ...[dollars.pods, dollars.sqs, dollars.lambda, dollars.alarms, dollars.other, dollars.total].map(money),
+    ...[dollars.pods, dollars.sqs, dollars.lambda, dollars.alarms, dollars.metrics, dollars.other, dollars.total].map(
+      money,
+    ),
   ]);
   const least = Math.min(...all.map(({ dollars }) => dollars.total));
   const cheapest = all.filter(({ dollars }) => money(dollars.total) === money(least));
@@ -61,7 +69,7 @@ export function billLines(workload: Workload, all: readonly Bill[]): Line[] {
     `${counted(operators, "operator")} and ${passes(passesPerDay)} in ${clusters > 1 ? "each of " : ""}${counted(clusters, "cluster")}, with ${counted(replicas, "replica")} of each pod.`,
     ...mixLines(workload, all),
     "",
-    ...table([["", "PODS", "FOR PODS", "SQS", "LAMBDA", "ALARMS", "OTHER", "A MONTH"], ...rows]),
+    ...table([["", "PODS", "FOR PODS", "SQS", "LAMBDA", "ALARMS", "METRICS", "OTHER", "A MONTH"], ...rows]),
     "",
     `Cheapest: ${cheapest.map(({ option }) => nameOf(option)).join(", ")}.`,
     ...all.flatMap(breakEvenLines),
@@ -70,6 +78,7 @@ export function billLines(workload: Workload, all: readonly Bill[]): Line[] {
     `A pod costs ${money(podPrice)} a month (--pod-price), and a forwarder's ${money(forwarderPrice)} (--forwarder-price).${free}`,
     `sqs and relay include ${counted(Math.round(checkInsPerMonth({ ...workload, clusters: 1 })), "check-in")} a month for each cluster (--check-in-seconds).`,
     `An alarm for a silent cluster costs ${money(PRICES.each.alarms + PRICES.each.metrics)} a month with its metric. ALARMS includes ${workload.watchedClusters || "none"} (--watched-clusters).`,
-    `AWS list prices for ${PRICES.region} in ${PRICES.asOf}, with idle polling and ${freeTier ? "with" : "without"} the free tier. OTHER is the logs and decryptions of sweeps; other logs, metrics and traffic are not counted.`,
+    metricsLine(workload),
+    `AWS list prices for ${PRICES.region} in ${PRICES.asOf}, with idle polling and ${freeTier ? "with" : "without"} the free tier. OTHER is the metrics' log lines, and the logs and decryptions of sweeps; other logs and traffic are not counted.`,
   ];
 }

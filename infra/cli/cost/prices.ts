@@ -1,4 +1,6 @@
 export const HOURS_A_MONTH = 730;
+export const DAYS_A_MONTH = HOURS_A_MONTH / 24;
+export const KB_A_GB = 1024 * 1024;
 
 /** AWS list prices in US dollars. */
 export const PRICES = {

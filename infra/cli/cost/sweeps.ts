@@ -1,6 +1,6 @@
 // What a month of sweeps uses of AWS, for the clusters that have no pod.
 import { PER_INVOCATION } from "./measured-sweeps.js";
-import { HOURS_A_MONTH, NOTHING, type Usage } from "./prices.js";
+import { DAYS_A_MONTH, KB_A_GB, NOTHING, type Usage } from "./prices.js";
 
 /** What happens in each cluster. */
 export interface Activity {
@@ -20,7 +20,8 @@ export const STACK = { alarms: 4, sweepMinutes: 1, budgetMinutes: 120, functionG
 export const editsOf = ({ passesPerDay, editsPerDay }: { passesPerDay: number; editsPerDay?: number }): number =>
   Math.min(passesPerDay, editsPerDay ?? passesPerDay / 10);
 
-const DAYS_A_MONTH = HOURS_A_MONTH / 24;
+/** Each hourly full sweep is taken to find a resync to run, even in an idle cluster. */
+export const RESYNCS_A_DAY = 24;
 /** Nudges that come within 2 s start one sweep. */
 const MOST_NUDGED_A_DAY = 86_400 / 2;
 /** The schedule starts this many sweeps a second, and is billed while it waits to start more. */
@@ -29,7 +30,6 @@ const LONGEST_WAIT_SECONDS = 40;
 /** Lambda's own lines for an invocation: START, END and REPORT. */
 const LAMBDA_LOG_KB = 0.4;
 const PASS_LOG_KB = 0.4;
-const KB_A_GB = 1024 * 1024;
 
 const firingsPerDay = ({ sweepMinutes }: Activity): number => 1440 / sweepMinutes;
 
@@ -40,7 +40,7 @@ const firingsPerDay = ({ sweepMinutes }: Activity): number => 1440 / sweepMinute
 function invocationsPerDay(activity: Activity): Counts {
   const { passesPerDay, editsPerDay } = activity;
   const scheduled = firingsPerDay(activity);
-  const busy = Math.min(scheduled, 24 + passesPerDay - editsPerDay);
+  const busy = Math.min(scheduled, RESYNCS_A_DAY + passesPerDay - editsPerDay);
   const cold = Math.min(24, scheduled - busy);
   const nudged = Math.min(editsPerDay, MOST_NUDGED_A_DAY);
   return { idle: scheduled - busy - cold, cold, busy, nudge: editsPerDay, nudged };
