@@ -24,19 +24,26 @@ async function metered(lab, arena, action) {
   return Object.fromEntries(Object.entries(await meter(lab, arena)).map(([key, value]) => [key, value - before[key]]));
 }
 
+/** Creates the objects to edit, and enough more to warm the code up. */
+export const warmUpForEdits = (arena, edits) => arena.timeCreates(OBJECTS + edits);
+
+export async function timeEdits(arena, edits) {
+  const times = [];
+  for (let i = 0; i < edits; i++) {
+    times.push(await arena.timeChange(1 + (i % OBJECTS)));
+    // Or the work that follows one status would be billed to the next change.
+    await sleep(10);
+  }
+  return times;
+}
+
 /** One change at a time: its latency and its cost. For Rouse also a burst of edits and, once, rest and a restart. */
 export async function measureChanges(lab, name, { edits, restSeconds }, record, repeat) {
   const arena = await openArena(lab, name);
   await arena.start();
-  await arena.timeCreates(OBJECTS + edits); // Enough to warm the code up, too.
-  const times = [];
-  const used = await metered(lab, arena, async () => {
-    for (let i = 0; i < edits; i++) {
-      times.push(await arena.timeChange(1 + (i % OBJECTS)));
-      // Or the work that follows one status would be billed to the next change.
-      await sleep(10);
-    }
-  });
+  await warmUpForEdits(arena, edits);
+  let times;
+  const used = await metered(lab, arena, async () => (times = await timeEdits(arena, edits)));
   record("latency", percentile(times, 50));
   record("latencyP99", percentile(times, 99));
   record("apiCalls", (used.reads + used.writes) / edits - 1);

@@ -34,6 +34,24 @@ async function parameterStore({ server, caData, adminToken }) {
   return store;
 }
 
+/** The table of the author's lines is the end of a bundle. See infra/build/line-table.ts. */
+function splitAtTable(bundle) {
+  const code = readFileSync(bundle, "utf8");
+  const at = code.lastIndexOf("function __rouseLines(");
+  if (at < 0) throw new Error(`${bundle} has no table of lines`);
+  return { code: code.slice(0, at), tableLength: code.length - at };
+}
+
+/** The function with the largest table, with it and without. The difference is small, so it takes more starts. */
+async function measureLineTable(lab, commands, starts, time, record) {
+  const [{ command, code }] = commands
+    .map((each) => ({ command: each, ...splitAtTable(each[1]) }))
+    .toSorted((a, b) => b.tableLength - a.tableLength);
+  const turns = Object.entries({ "no table": command.with(1, lab.file("no-table.mjs", code)), table: command });
+  for (let i = 0; i < 3 * starts; i++)
+    for (const [who, args] of i % 2 ? turns.toReversed() : turns) record(who, "lineTableMs", await time(args));
+}
+
 /** The whole process of each packaged function, in turns with `node -e 0`: on this Node, and on Lambda's. */
 export async function measureColdStart(lab, { starts }, record) {
   const units = findFunctions(BUNDLED).map((source) => ({ source, delivery: "sqs", key: source.name }));
@@ -77,5 +95,6 @@ export async function measureColdStart(lab, { starts }, record) {
       for (const [index, command] of commands.entries()) record(units[index].key, measure, await time(node, command));
     }
   }
+  await measureLineTable(lab, commands, starts, (args) => time(node24, args), record);
   store.close();
 }

@@ -58,8 +58,9 @@ export const CONTENDERS = {
   informer: async (lab, namespace, { smallHeap } = {}) =>
     peer(lab, namespace, [...(smallHeap ? SMALL_HEAP : []), lab.informer]),
 
-  async local(lab, namespace, { built = lab.built, functions = ["bench"] } = {}) {
-    const both = await forwarder(lab, "local", namespace, ["run", "--built", built, "--functions", functions.join()]);
+  async local(lab, namespace, { built = lab.built, functions = ["bench"], env } = {}) {
+    const args = ["run", "--built", built, "--functions", functions.join()];
+    const both = await forwarder(lab, "local", namespace, args, env);
     await both.logged("watching");
     return group([both], both);
   },

@@ -15,8 +15,8 @@ import { bareNode, residentAfter } from "./scale.js";
 import { simulateMember } from "./simulated-member.js";
 
 const PATIENCE_MS = 10 * 60_000;
-/** In units of `silentAfter`, this is long enough for two checks of each member's liveness. */
-const RESTS_FOR = 2.1;
+/** In units of `silentAfter`: the window in which a member's liveness may be checked once. By default it is 5 minutes. */
+export const WINDOW = 5 / 6;
 export const MEMBER_APPS = 10;
 
 /** A Deployment, a Service, a ConfigMap with a value of the member's, and a Secret. It has the default rollout. */
@@ -106,21 +106,26 @@ async function measureRollouts(hub, members, name, record) {
   }
 }
 
-/** Counts the passes while members only send heartbeats. The window for liveness is 5 minutes at the default `silentAfter`. */
+/** Counts the passes while members only send heartbeats, until a whole window has followed each one's first check. */
 async function measureRest({ running }, members, silentMs, record) {
   const heartbeats = () => [...members.values()].reduce((sum, { seen }) => sum + seen.heartbeats, 0);
-  const [before, passes] = [heartbeats(), []];
-  running.passes.onEntry = (entry) => entry.hint && passes.push(entry);
-  await sleep(RESTS_FOR * silentMs);
-  running.passes.onEntry = undefined;
+  const [before, passes, windowMs] = [heartbeats(), [], WINDOW * silentMs];
   const isLiveness = ({ controller, cause }) => controller === "fleet-member" && cause === "timer";
-  const most = [...members.keys()].map((name) => {
-    const times = passes.filter((pass) => isLiveness(pass) && pass.name === name).map(({ time }) => Date.parse(time));
-    if (times.length < 2) throw new Error(`the liveness of ${name} was checked only ${times.length} times`);
-    return Math.max(
-      ...times.map((from) => times.filter((time) => time >= from && time < from + (silentMs * 5) / 6).length),
+  const checksOfEach = () =>
+    [...members.keys()].map((name) =>
+      passes.filter((pass) => isLiveness(pass) && pass.name === name).map(({ time }) => Date.parse(time)),
     );
-  });
+  running.passes.onEntry = (entry) => entry.hint && passes.push(entry);
+  await eventually(
+    "a check of each member's liveness",
+    () => checksOfEach().every(({ length }) => length > 0),
+    2 * silentMs,
+  );
+  await sleep(windowMs);
+  running.passes.onEntry = undefined;
+  const most = checksOfEach().flatMap((times) =>
+    times.map((from) => times.filter((time) => time >= from && time < from + windowMs).length),
+  );
   record("restHeartbeats", heartbeats() - before);
   record("heartbeatPasses", passes.filter((pass) => !isLiveness(pass)).length);
   record("livenessPasses", Math.max(...most));
@@ -146,7 +151,7 @@ export async function measureFleet(lab, { repeats, fleet: { members: many, silen
         );
     }
     const silentMs = silentSeconds * 1000;
-    if (performance.now() + RESTS_FOR * silentMs < endsAt)
+    if (performance.now() + (1 + WINDOW) * silentMs < endsAt)
       await measureRest(hub, members, silentMs, record.bind(null, "hub"));
     const [warning] = [...members.values()].flatMap(({ seen }) => seen.warnings);
     // An overloaded machine can make a watch time out. Each rollout has been checked, so the figures stand.

@@ -1,4 +1,4 @@
-// `npm run bench`. Its flags are described in docs/reference/performance.md.
+// `npm run bench`. Its flags are described in docs/evidence/benchmark.md.
 import { existsSync } from "node:fs";
 import { cpus, totalmem } from "node:os";
 import { join } from "node:path";
@@ -13,14 +13,17 @@ import { measureHung } from "./hung.js";
 import { ALL_FUNCTIONS, BUNDLED, here, openLab } from "./lab.js";
 import { measureLarge } from "./large.js";
 import { run, stopAll } from "./processes.js";
-import { writeSweeps } from "./publish-sweeps.js";
 import { joinResults, publish } from "./publish.js";
 import { measureRefusedEverywhere, measureRefusedOnPrimaries } from "./refused.js";
 import { measureIdleMemory, measureKubeconfigMemory, measureScale } from "./scale.js";
 import { measureSelectors } from "./selectors.js";
+import { FULL, QUICK } from "./sizes.js";
 import { measureSweeps } from "./sweeps.js";
+import { measureTracing } from "./tracing.js";
+import { writeFigures } from "./write.js";
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(130));
 
 const text = { type: "string" };
 const { values: flags, positionals: parts } = parseArgs({
@@ -59,8 +62,12 @@ if (flags.write && flags.quick) refuse("--write needs the full sizes, so it cann
 function report(results) {
   console.log(publish(results, out));
   if (!flags.write) return;
-  const written = results.samples.idle && `Rewrote the figures in ${writeSweeps(results).join(", ")}.`;
-  console.log(written ?? "The stage sweeps gave no figures, so --write changed nothing.");
+  try {
+    const written = writeFigures(results, here("../.."));
+    console.log(written.length > 0 ? `Rewrote the figures in ${written.join(", ")}.` : "--write changed no file.");
+  } catch (error) {
+    refuse(`No figure was rewritten: ${error.message}`);
+  }
 }
 
 if (flags.join) {
@@ -70,33 +77,8 @@ if (flags.join) {
 }
 if (parts.length > 0) refuse(`${parts[0]} is not a flag`);
 
-const sizes = flags.quick
-  ? {
-      repeats: count("repeats", 1),
-      starts: 3,
-      edits: 30,
-      distantEdits: 3,
-      restSeconds: 1,
-      warmUp: 10,
-      creates: 200,
-      many: 800,
-      load: { refused: 120, primaries: 200, pods: 50, hung: 10, large: 10 },
-      fleet: { members: 20, silentSeconds: 24 },
-      sweeps: { primaries: 20, idleRuns: 3 },
-    }
-  : {
-      repeats: count("repeats", 3),
-      starts: 7,
-      edits: 200,
-      distantEdits: 10,
-      restSeconds: 10,
-      warmUp: 100,
-      creates: 5000,
-      many: 10_000,
-      load: { refused: 200, primaries: 1000, pods: 500, hung: 20, large: 100 },
-      fleet: { members: 200, silentSeconds: 360 },
-      sweeps: { primaries: 200, idleRuns: 9 },
-    };
+const preset = flags.quick ? QUICK : FULL;
+const sizes = { ...preset, repeats: count("repeats", preset.repeats) };
 const endsAt = count("minutes", Infinity) * 60_000;
 const contenders = chosen("contenders", Object.keys(CONTENDERS));
 const [samples, failures] = [{}, []];
@@ -153,6 +135,7 @@ const STAGES = {
       });
     }
   },
+  tracing: alone("tracing", ["bench"], measureTracing),
   distant: inTurns("distant", ["bench", "wide"], ["sqs", "relay"], [measureDistantChanges, measureWidePass]),
   glance: inTurns("glance", ["glance"], ["relay"], [measureGlance]),
   scale: alone("scale", ["bench"], measureScale),
@@ -206,7 +189,9 @@ process.on("exit", () => {
     .trim();
   const commands = [given ? `npm run bench -- ${given}` : "npm run bench"];
   const minutes = performance.now() / 60_000;
-  report({ commands, minutes, machine: { ...machine, ...lab.versions }, sizes, failures, samples });
+  // Only a whole run shows that a row which it lacks is out of date.
+  const isWhole = !flags.only && !flags.contenders && !flags.minutes && failures.length === 0;
+  report({ commands, minutes, machine: { ...machine, ...lab.versions }, sizes, failures, isWhole, samples });
 });
 async function runStages(names, on) {
   for (const stage of names) await STAGES[stage](on);

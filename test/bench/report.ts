@@ -1,8 +1,8 @@
 import { CHILDREN, ROUND_TRIP_MS } from "./cloud.js";
-import { MEMBER_APPS } from "./fleet.js";
+import { MEMBER_APPS, WINDOW } from "./fleet.js";
 import { BUNDLED } from "./lab.js";
 import { LARGE_KB } from "./large.js";
-import { percentile } from "./samples.js";
+import { medianOf, percentile } from "./samples.js";
 import { AT_REST } from "./scale.js";
 
 const DELIVERIES = ["local", "sqs", "relay"];
@@ -10,7 +10,7 @@ const PEERS = ["floor", "informer", "pepr"];
 export const short = (value) =>
   value >= 100 ? Math.round(value).toLocaleString("en") : String(Number(value.toPrecision(3)));
 
-/** Rows with their ratios and whether those meet their targets, and the two ways to add to them. */
+/** Rows with their ratios and whether those meet their targets, and the ways to add to them. */
 function newRows(samples) {
   const rows = [];
   /**
@@ -38,17 +38,17 @@ function newRows(samples) {
       const gaveUp = samples[who]?.[`${measure}GaveUp`]?.includes(1);
       add(title, who, samples[who]?.[measure], { ...options(who), gaveUp });
     });
-  return { rows, add, each };
-}
-
-/** One row for each contender of each measure. The stage `sweeps` has a table of its own. */
-export function rowsOf(samples, { many, creates, restSeconds, load, fleet }) {
-  const median = (who, measure) => samples[who]?.[measure] && percentile(samples[who][measure], 50);
-  const { rows, add, each } = newRows(samples);
   const against =
     (peer, measure, limits = () => ({})) =>
     (who) =>
       who === peer ? {} : { of: peer, base: samples[peer]?.[measure], ...limits(who) };
+  return { rows, add, each, against };
+}
+
+/** One row for each contender of each measure. */
+export function mainRowsOf({ samples, sizes: { many, creates, restSeconds }, machine }) {
+  const median = (who, measure) => medianOf(samples, who, measure);
+  const { rows, add, each, against } = newRows(samples);
   const atMostFor = (limits) => (who) => ({ atMost: limits[who] });
   const forwarders = ["sqs", "relay"];
 
@@ -68,11 +68,11 @@ export function rowsOf(samples, { many, creates, restSeconds, load, fleet }) {
     ["node", "local"],
     against("node", "kubeconfigMb", () => ({ atMost: 2.5 })),
   );
-  each(`Passes and writes in ${restSeconds} s at rest`, "atRest", DELIVERIES, () => ({ atMost: 0 }));
+  each(`Passes and writes in ${restSeconds} idle seconds`, "atRest", DELIVERIES, () => ({ atMost: 0 }));
   each("Passes after a restart", "afterRestart", DELIVERIES, () => ({ atMost: 0 }));
   each("Passes per spec change", "passesPerChange", DELIVERIES, () => ({ atMost: 1.05 }));
   each("Passes for 100 quick edits", "burstPasses", DELIVERIES, () => ({ atMost: 15 }));
-  each("The last of them applied after (ms)", "burstLastMs", DELIVERIES, () => ({ atMost: 5000 }));
+  each("Time until the last of 100 quick edits is applied (ms)", "burstLastMs", DELIVERIES, () => ({ atMost: 5000 }));
   const latency = { local: 1.2, sqs: 2.5, relay: 3 };
   each(
     "Change to status, median (ms)",
@@ -82,6 +82,12 @@ export function rowsOf(samples, { many, creates, restSeconds, load, fleet }) {
   );
   each("Change to status, p99 (ms)", "latencyP99", [...PEERS, ...DELIVERIES], against("informer", "latencyP99"));
   each(`Change to status, ${ROUND_TRIP_MS} ms away, median (ms)`, "distantLatency", forwarders);
+  each(
+    "Change to status on local, with tracing (ms)",
+    "tracingLatency",
+    ["untraced", "traced"],
+    against("untraced", "tracingLatency"),
+  );
   const rate = `Creates a second, ${short(creates)} objects`;
   each(
     rate,
@@ -100,7 +106,7 @@ export function rowsOf(samples, { many, creates, restSeconds, load, fleet }) {
     base: samples.local?.unloadedMs,
     atMost: 5,
   }));
-  for (const [measure, node] of Object.entries({ coldStart24Ms: "24", coldStartMs: parseInt(process.versions.node) })) {
+  for (const [measure, node] of Object.entries({ coldStart24Ms: "24", coldStartMs: parseInt(machine.node) })) {
     const slowest = BUNDLED.toSorted((a, b) => median(b, measure) - median(a, measure))[0];
     const title = `Cold start, slowest function, Node ${node} (ms)`;
     each(
@@ -110,6 +116,12 @@ export function rowsOf(samples, { many, creates, restSeconds, load, fleet }) {
       against("node", measure, () => ({ atMost: 5 })),
     );
   }
+  each(
+    "Cold start with the table of lines, Node 24 (ms)",
+    "lineTableMs",
+    ["no table", "table"],
+    against("no table", "lineTableMs"),
+  );
   each(`Time to create ${short(many)} (s)`, "manySeconds", ["local"], () => ({
     of: short(many / 10),
     base: samples.local?.fewSeconds,
@@ -128,51 +140,54 @@ export function rowsOf(samples, { many, creates, restSeconds, load, fleet }) {
   each("Invocations for Glance's sample", "glanceInvocations", ["relay"], () => ({ atMost: 35 }));
   each("Passes for Glance's sample", "glancePasses", ["relay"]);
   each("GB-seconds per change", "gbSeconds", forwarders);
-  if (load) addLoadRows(each, samples, load);
-  if (fleet) addFleetRows(each, samples, fleet);
-  const member = against("node", "memberMb", () => ({ atMost: 2.2 }));
-  each(`Memory, a member with ${MEMBER_APPS} apps (MB)`, "memberMb", ["node", "install", "kubeconfig"], member);
   return rows;
 }
 
-export function sweepRowsOf(samples) {
+export function sweepRowsOf({ samples }) {
   const { rows, each } = newRows(samples);
   const nudged = ["nudged", "nudged, cold"];
   each("GB-seconds of an idle sweep", "sweep-gbSeconds", ["idle", "idle, cold"], () => ({ atMost: 0.6 }));
   const growth = { of: "idle", base: samples.idle?.["sweep-gbSeconds"], atMost: 3 };
-  each("The same, with ten times the objects", "sweep-gbSeconds", ["idle, large"], () => growth);
+  each("GB-seconds with ten times the objects", "sweep-gbSeconds", ["idle, large"], () => growth);
   each("Idle sweeps that had to list everything", "sweep-lists", ["idle", "idle, large"]);
   each("Edit to status (ms)", "sweep-statusMs", nudged, () => ({ atMost: 3000 }));
-  each("The same, slowed (ms)", "sweep-slowedStatusMs", nudged);
-  each("The sweep's round trips until then", "sweep-statusRoundTrips", nudged);
+  each("Edit to status, slowed (ms)", "sweep-slowedStatusMs", nudged);
+  each("The sweep's round trips until the status", "sweep-statusRoundTrips", nudged);
   each("The edit itself, with its nudge (ms)", "sweep-writeMs", nudged);
   return rows;
 }
 
-function addFleetRows(each, { hub }, { members, silentSeconds }) {
+export function fleetRowsOf({ samples, sizes }) {
+  const [{ hub }, { members, silentSeconds }] = [samples, sizes.fleet];
+  const { rows, each, against } = newRows(samples);
   const row = (title, measure, options) => each(title, measure, ["hub"], () => options);
   const few = members / 10;
   for (const what of ["place", "change"]) {
     row(`Time to ${what} an app, ${few} members (s)`, `few-${what}Seconds`);
     const growth = { of: short(few), base: hub?.[`few-${what}Seconds`], atMost: 15 };
     row(`Time to ${what} an app, ${members} members (s)`, `many-${what}Seconds`, growth);
-    row(`Passes a member to ${what} it, ${few} members`, `few-${what}Passes`, { atMost: 4 });
-    row(`Passes a member to ${what} it, ${members} members`, `many-${what}Passes`, { atMost: 4 });
+    row(`Passes per member to ${what} an app, ${few} members`, `few-${what}Passes`, { atMost: 4 });
+    row(`Passes per member to ${what} an app, ${members} members`, `many-${what}Passes`, { atMost: 4 });
   }
-  row(`Heartbeats of ${members} members at rest`, "restHeartbeats");
-  row("Passes meanwhile, other than for liveness", "heartbeatPasses", { atMost: 0 });
-  row(`Most passes for one member's liveness in ${(silentSeconds * 5) / 6} s`, "livenessPasses", { atMost: 1 });
+  row(`Heartbeats of ${members} idle members`, "restHeartbeats");
+  row("Passes that those heartbeats caused", "heartbeatPasses", { atMost: 0 });
+  row(`Most passes for one member's liveness in ${short(silentSeconds * WINDOW)} s`, "livenessPasses", { atMost: 1 });
+  const member = against("node", "memberMb", () => ({ atMost: 2.2 }));
+  each(`Memory, a member with ${MEMBER_APPS} apps (MB)`, "memberMb", ["node", "install", "kubeconfig"], member);
+  return rows;
 }
 
 /** The rows of the stages that load a forwarder. Each compares a delivery with itself. */
-function addLoadRows(each, samples, { refused, primaries, pods, hung, large }) {
+export function loadRowsOf({ samples, sizes }) {
+  const { refused, primaries, pods, hung, large } = sizes.load;
+  const { rows, each } = newRows(samples);
   const compare = (title, measure, of, base, atMost) =>
     each(title, measure, DELIVERIES, (who) => ({ of, base: samples[who]?.[base], atMost }));
   const edit = (title, measure) => compare(`${title} (ms)`, `${measure}Ms`, "unloaded", `${measure}UnloadedMs`, 3);
   const [few, many] = [short(primaries / 10), short(primaries)];
 
   edit(`One edit beside ${refused} refused receipts`, "refused");
-  edit("The same, with Receipt objects refused too", "homeless");
+  edit("One edit with Receipt objects refused too", "homeless");
   const selectors = `CPU for ${pods} Pods beside ${many} selectors (s)`;
   compare(selectors, "selectorsSeconds", few, "selectorsFewSeconds", 15);
   compare(selectors, "selectorsSeconds", "one value", "selectorsPlainSeconds");
@@ -187,31 +202,7 @@ function addLoadRows(each, samples, { refused, primaries, pods, hung, large }) {
   const primariesOf = `${large} of ${LARGE_KB} KB (MB)`;
   compare(`Peak memory, first start, ${primariesOf}`, "firstStartMb", "its limit", "limitMb", 0.5);
   compare(`Peak memory, restart, ${primariesOf}`, "restartMb", "its limit", "limitMb", 0.5);
-}
-
-/** Markdown that also reads well on a terminal. */
-export function tableOf(rows) {
-  const cells = rows.map(
-    ({ title, who, value, runs, least, most, ratio, ratioRange, of, target, met, gaveUp }, index) => [
-      title === rows[index - 1]?.title ? "" : title,
-      who,
-      `${gaveUp ? "gave up at " : ""}${short(value)}`,
-      least === most ? "" : `${short(least)} to ${short(most)}`,
-      String(runs),
-      of
-        ? `${ratio.toFixed(2)} × ${of}${ratioRange ? ` (${ratioRange.map((end) => end.toFixed(2)).join(" to ")})` : ""}`
-        : "",
-      target ? `${target}${met ? "" : " **missed**"}` : "",
-    ],
-  );
-  const lines = [["Measure", "Of", "Median", "Range", "Runs", "Ratio", "Target"], ...cells];
-  const widths = lines[0].map((_, column) => Math.max(...lines.map((line) => line[column].length)));
-  lines.splice(
-    1,
-    0,
-    widths.map((width) => "-".repeat(width)),
-  );
-  return lines.map((line) => `| ${line.map((cell, column) => cell.padEnd(widths[column])).join(" | ")} |`).join("\n");
+  return rows;
 }
 
 /** A bar for each ratio that has a target, as an SVG. */

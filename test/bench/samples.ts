@@ -4,3 +4,6 @@ export function percentile(values, rank) {
   const below = sorted[Math.floor(position)];
   return below + (sorted[Math.ceil(position)] - below) * (position % 1);
 }
+
+/** Gives `undefined` for what was not measured. */
+export const medianOf = (samples, who, measure) => samples[who]?.[measure] && percentile(samples[who][measure], 50);

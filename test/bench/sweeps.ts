@@ -89,10 +89,13 @@ async function deploy(lab, context) {
   };
 }
 
+/** `rouse cost` adds the lines of metrics by itself, since they can be turned off. */
+const loggedBytes = (stack) => JSON.stringify(stack.logs().filter(({ _aws }) => !_aws)).length;
+
 /** The invocations that `action` caused, each with its billed time and its CPU time, and what crossed to the cluster. */
 async function metered({ stack, toCluster }, action) {
   const cpuBefore = new Map(stack.instances.filter(({ free }) => free).map(({ pid }) => [pid, cpuMsOf(pid)]));
-  const [from, logged] = [stack.invocations.length, JSON.stringify(stack.logs()).length];
+  const [from, logged] = [stack.invocations.length, loggedBytes(stack)];
   const started = stack.instances.length;
   const spent = (pid) => cpuMsOf(pid) - (cpuBefore.get(pid) ?? 0);
   const pids = () => [...cpuBefore.keys(), ...stack.instances.slice(started).map(({ pid }) => pid)];
@@ -108,7 +111,7 @@ async function metered({ stack, toCluster }, action) {
     sweeps: invocations.filter(({ event }) => event.cluster),
     // The schedule's own invocation, or the nudge.
     starter: invocations.find(({ event }) => !event.cluster),
-    used: { ...used, logKb: (JSON.stringify(stack.logs()).length - logged) / 1024 },
+    used: { ...used, logKb: (loggedBytes(stack) - logged) / 1024 },
   };
 }
 
