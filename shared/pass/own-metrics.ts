@@ -6,7 +6,7 @@ import type { PassHost } from "./decision.js";
 
 function problemOf({ type, name, value, labels = {} }: Sample): string | undefined {
   if (!METRIC_NAME.test(name))
-    return "must be named with up to 100 lower-case letters, digits and underscores, and not begin with rouse_ or process_";
+    return "must be named with up to 100 lower-case letters, digits and underscores, not begin with rouse_ or process_, and not be controller, counter or message";
   if ((type === "counter") !== name.endsWith("_total")) return "must end in _total if it is counted, and only then";
   if (!Number.isFinite(value) || (type === "counter" && value < 0))
     return `needs a finite number${type === "counter" ? " that is not negative" : ""}`;
@@ -14,7 +14,7 @@ function problemOf({ type, name, value, labels = {} }: Sample): string | undefin
   if (entries.length > MOST.labels) return `has more than ${MOST.labels} labels`;
   for (const [label, text] of entries) {
     if (!LABEL_NAME.test(label) || label === name)
-      return `cannot have the label ${JSON.stringify(label)}: use lower-case letters, digits and underscores, and neither the metric's name, controller, rouse_cluster, side nor le`;
+      return `cannot have the label ${JSON.stringify(label)}: use lower-case letters, digits and underscores, and not the metric's name, controller, counter, le, message, rouse_cluster or side`;
     if (typeof text !== "string" || text.length > MOST.labelLength)
       return `needs text of up to ${MOST.labelLength} characters for the label ${label}`;
   }

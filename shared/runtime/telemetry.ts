@@ -8,8 +8,11 @@ export interface Sample {
   labels?: Record<string, string>;
 }
 
-/** Takes the samples of one pass, one round of the relay, or one check-in. */
-export type Meter = (about: { cluster: string; controller: string }, samples: readonly Sample[]) => void;
+/** Takes the samples of one pass, one round of the relay, or one check-in. `cause` is that of the pass's hint. */
+export type Meter = (
+  about: { cluster: string; controller: string; cause?: string },
+  samples: readonly Sample[],
+) => void;
 
 export type Attributes = Record<string, string | number | boolean | undefined>;
 
@@ -43,7 +46,8 @@ export interface Telemetry {
   freezes?: boolean;
 }
 
-export const METRIC_NAME = /^(?!rouse_|process_)[a-z][a-z0-9_]{0,99}$/;
-export const LABEL_NAME = /^(?!(controller|rouse_cluster|side|le)$)[a-z][a-z0-9_]{0,62}$/;
+// In CloudWatch each name and label is a field of a log line, and the alarms' filters look for `counter` and `message`.
+export const METRIC_NAME = /^(?!rouse_|process_|(controller|counter|message)$)[a-z][a-z0-9_]{0,99}$/;
+export const LABEL_NAME = /^(?!(controller|rouse_cluster|side|le|counter|message)$)[a-z][a-z0-9_]{0,62}$/;
 /** The limits on an author's own metrics. */
 export const MOST = { samples: 100, labels: 8, labelLength: 200 };

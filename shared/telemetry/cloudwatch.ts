@@ -1,8 +1,9 @@
 // CloudWatch's embedded metric format: a log line that CloudWatch also turns into metrics.
 //
 // CloudWatch bills each combination of a name and dimensions, for each hour in which it gets a value. So the cluster, a
-// call's verb and its code are no dimensions, and a controller whose primaries are all ready sends nothing between passes.
-import { API_CALLS, COUNTED_AT, PRIMARIES } from "../protocol/metrics.js";
+// call's verb and its code are no dimensions, and an idle controller sends nothing: its counts of ready primaries are left
+// out, and so are Rouse's metrics for a periodic resync that goes well.
+import { API_CALLS, COUNTED_AT, PASSES, PRIMARIES } from "../protocol/metrics.js";
 import { printable } from "../runtime/log.js";
 import type { Meter, Sample } from "../runtime/telemetry.js";
 
@@ -30,8 +31,11 @@ function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): [T, ...T[]
 
 /** It writes one line for each set of dimensions. */
 export function cloudWatchMeter(namespace: string, write: (line: string) => void): Meter {
-  return ({ cluster, controller }, given) => {
-    const samples = given.filter(isWorthSending).map((sample) => {
+  return ({ cluster, controller, cause }, given) => {
+    const isRoutine =
+      cause === "resync" && given.every(({ name, labels }) => name !== PASSES || labels?.result === "succeeded");
+    const kept = given.filter((sample) => isWorthSending(sample) && !(isRoutine && sample.name.startsWith("rouse_")));
+    const samples = kept.map((sample) => {
       // CloudWatch refuses a dimension with no value.
       const labels = sample.name === API_CALLS ? [] : Object.entries(sample.labels ?? {}).filter(([, text]) => text);
       return { ...sample, labels: Object.fromEntries(labels.sort()) };

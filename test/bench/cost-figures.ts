@@ -17,7 +17,6 @@ export const ROWS = {
   "| [`relay`]": inTen("relay"),
   "| [`sqs`]": inTen("sqs"),
   "| Idle |": forEach({}),
-  "| Idle, with metrics off |": forEach({ metrics: false }),
   "| Idle, with a sweep every 5 minutes |": forEach({ sweepMinutes: 5 }),
   "| Idle, with the free tier |": forEach({ freeTier: true }),
   "| 20 edits and 200 passes a day |": forEach({ passesPerDay: 200 }),

@@ -76,9 +76,8 @@ test("a controller's metrics are billed for the hours that have a pass, however 
   const charged = (changes) =>
     Object.values(billsFor({ metrics: true, freeTier: false, ...changes })).map(({ dollars }) => dollars.metrics);
   const close = (sqs, relay, podless) => [0, 0, sqs, relay, podless].map((amount) => expect.closeTo(amount));
-  // With no pod, an idle cluster is taken to run a resync in each hour.
-  expect(charged({})).toEqual(close(0, 0, 0.9));
-  expect(charged({ passesPerDay: 6, clusters: 2 })).toEqual(close(0.45, 0.6, 2.25));
+  expect(charged({})).toEqual(close(0, 0, 0));
+  expect(charged({ passesPerDay: 6, clusters: 2 })).toEqual(close(0.45, 0.6, 0.45));
   for (const clusters of [1, 50]) expect(charged({ passesPerDay: 1000, clusters })).toEqual(close(4.5, 6, 4.5));
   expect(charged({ passesPerDay: 1000, controllers: 10 })).toEqual(close(9, 12, 9));
   expect(charged({ passesPerDay: 1000, metrics: false })).toEqual(close(0, 0, 0));
@@ -92,10 +91,9 @@ test("metrics share the ten free ones with the watched clusters, and add their l
   expect(on.total - off.total).toBeCloseTo(on.metrics + (logGb - 5) * 0.5);
 });
 
-test("idle clusters with no pod share the price of the metrics", () => {
-  const [off, on] = [false, true].map((metrics) => atRest({ ...BASE, clusters: 3, metrics }, PER_INVOCATION));
-  expect(on.deployment - off.deployment).toBeCloseTo(3 * 0.9);
-  expect(on.eachCluster).toBeCloseTo(off.eachCluster);
+test("an idle cluster with no pod pays nothing for metrics", () => {
+  const [off, on] = [false, true].map((metrics) => billsFor({ freeTier: false, metrics }).podless.dollars);
+  expect(on).toEqual(off);
   expect(printedFor({})).toContain("Idle and without the free tier");
 });
 

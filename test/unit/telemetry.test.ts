@@ -48,9 +48,9 @@ describe("the metrics for Prometheus", () => {
 });
 
 describe("the metrics for CloudWatch", () => {
-  function linesFor(samples) {
+  function linesFor(samples, cause) {
     const lines = [];
-    cloudWatchMeter("Rouse/shop", (line) => lines.push(JSON.parse(line)))(ABOUT, samples);
+    cloudWatchMeter("Rouse/shop", (line) => lines.push(JSON.parse(line)))({ ...ABOUT, cause }, samples);
     return lines;
   }
 
@@ -74,6 +74,13 @@ describe("the metrics for CloudWatch", () => {
     ]);
   });
 
+  test("leave out a resync that goes well, so that an idle controller costs nothing, but keep the author's own", () => {
+    const own = { type: "gauge", name: "left", value: 3 };
+    const lines = linesFor([...passSamples("succeeded", 250), callSample("get", 200), own], "resync");
+    expect(lines.flatMap(({ _aws }) => _aws.CloudWatchMetrics[0].Metrics)).toEqual([{ Name: "left", Unit: "None" }]);
+    expect(linesFor(passSamples("failed", 250), "resync")[0]).toMatchObject({ result: "failed" });
+  });
+
   test("say nothing at a check-in unless a primary is not ready", () => {
     expect(linesFor(stateSamples({ ...NONE, ready: 9 }, 0))).toEqual([]);
     expect(linesFor(stateSamples({ ...NONE, ready: 7, failing: 2 }, 0))).toMatchObject([
@@ -89,6 +96,7 @@ test.for([
   ["not negative", (metrics) => metrics.count("sent_total", -1)],
   ["a finite number", (metrics) => metrics.observe("lag_seconds", NaN)],
   ['the label "controller"', (metrics) => metrics.set("left", 1, { controller: "x" })],
+  ['the label "counter"', (metrics) => metrics.set("left", 1, { counter: "x" })],
   ["needs text", (metrics) => metrics.set("left", 1, { code: 200 })],
   ["may record 100 samples", (metrics) => Array.from({ length: 101 }, () => metrics.count("sent_total"))],
 ])("a controller's own metric is refused with the words '%s'", async ([words, record]) => {

@@ -3,7 +3,7 @@ import { PER_INVOCATION } from "./measured-sweeps.js";
 import { PER_PASS } from "./measured.js";
 import { metricsUsage } from "./metrics.js";
 import { DAYS_A_MONTH, HOURS_A_MONTH, NOTHING, PRICES, type Usage } from "./prices.js";
-import { editsOf, RESYNCS_A_DAY, STACK, swept, type PerInvocation } from "./sweeps.js";
+import { editsOf, STACK, swept, type PerInvocation } from "./sweeps.js";
 
 export interface Workload {
   /** In each cluster. */
@@ -105,8 +105,7 @@ function metricsOf(option: Option, workload: Workload, served: number): Pick<Usa
   const { passesPerDay, operators, controllers = operators, metrics = true } = workload;
   if (!metrics) return NOTHING;
   const delivery = option === "sqs" || option === "relay" ? option : "podless";
-  const resyncs = delivery === "podless" ? RESYNCS_A_DAY : 0;
-  return metricsUsage(delivery, served * (passesPerDay + resyncs) * DAYS_A_MONTH, controllers);
+  return metricsUsage(delivery, served * passesPerDay * DAYS_A_MONTH, controllers);
 }
 
 function billOf(option: Option, workload: Workload, perPass: PerPass, perInvocation: PerInvocation): Bill {
@@ -169,27 +168,17 @@ export function bills(workload: Workload, perPass = PER_PASS, perInvocation = PE
 
 /** Dollars a month for sweeps that find nothing changed, without the free tier or an alarm for a silent cluster. */
 export interface AtRest {
-  /** The schedule, the alarms and the metrics, which all clusters share. */
+  /** The schedule and the alarms, which all clusters share. */
   deployment: number;
   eachCluster: number;
 }
 
 export function atRest(workload: Workload, perInvocation = PER_INVOCATION): AtRest {
-  const { sweepMinutes, operators, controllers, metrics, clusters, unreachableClusters = 0 } = workload;
-  const idle = {
-    passesPerDay: 0,
-    replicas: 1,
-    podPrice: 0,
-    freeTier: false,
-    sweepMinutes,
-    operators,
-    controllers,
-    metrics,
-  };
-  const dollarsFor = (count: number): Bill["dollars"] =>
-    billOf("podless", { ...idle, clusters: count }, PER_PASS, perInvocation).dollars;
-  const withoutMetrics = (count: number): number => dollarsFor(count).total - dollarsFor(count).metrics;
+  const { sweepMinutes, clusters, unreachableClusters = 0 } = workload;
+  const still = { passesPerDay: 0, operators: 1, replicas: 1, podPrice: 0, freeTier: false, sweepMinutes };
+  const totalFor = (count: number): number =>
+    billOf("podless", { ...still, clusters: count }, PER_PASS, perInvocation).dollars.total;
+  const deployment = 2 * totalFor(1) - totalFor(2);
   const served = Math.max(1, clusters - unreachableClusters);
-  const deployment = 2 * withoutMetrics(1) - withoutMetrics(2) + dollarsFor(served).metrics;
-  return { deployment, eachCluster: (dollarsFor(served).total - deployment) / served };
+  return { deployment, eachCluster: (totalFor(served) - deployment) / served };
 }

@@ -21,7 +21,7 @@ export const editsOf = ({ passesPerDay, editsPerDay }: { passesPerDay: number; e
   Math.min(passesPerDay, editsPerDay ?? passesPerDay / 10);
 
 /** Each hourly full sweep is taken to find a resync to run, even in an idle cluster. */
-export const RESYNCS_A_DAY = 24;
+const RESYNCS_A_DAY = 24;
 /** Nudges that come within 2 s start one sweep. */
 const MOST_NUDGED_A_DAY = 86_400 / 2;
 /** The schedule starts this many sweeps a second, and is billed while it waits to start more. */
