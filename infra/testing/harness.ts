@@ -191,7 +191,7 @@ export class Harness extends TestClient {
    * The metrics of the passes so far, your own among them, in the Prometheus text format.
    *
    * @example
-   * expect(rouse.metrics).toMatch(/^emails_sent_total\{.*\} 1$/m);
+   * const sent = rouse.metrics.split("\n").find((line) => line.startsWith("emails_sent_total"));
    */
   get metrics(): string {
     return this.#metrics.text();
