@@ -1,5 +1,5 @@
-import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { blocksOf, filesWrittenBy } from "../support/guides.js";
 import { compile } from "./types-compiler.js";
 
 const IMPORTS = `
@@ -51,9 +51,9 @@ const CASES = [
   ],
 ];
 
-const [, example] = /^```ts\n([^]*?)^```/m.exec(readFileSync("docs/guides/admission.md", "utf8"));
+const example = new Map(blocksOf("docs/guides/admission.md").flatMap(filesWrittenBy)).get("functions/widget/index.ts");
 const { errorsIn } = compile({
-  example: IMPORTS + example,
+  example,
   ...Object.fromEntries(
     CASES.flatMap(([name, right, change]) => [
       [`right ${name}`, controllerWith(right)],
@@ -69,5 +69,6 @@ test.each(CASES)("%s does not compile", (name, _right, _change, message) => {
 });
 
 test("the example on the admission page compiles", () => {
+  expect(example).toMatch(/default\([^]*validate\(/);
   expect(mistakesIn("example")).toEqual([]);
 });

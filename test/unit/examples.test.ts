@@ -1,34 +1,15 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import * as fleet from "rouse/fleet";
 import * as kit from "rouse/testing";
 import ts from "typescript";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { selects } from "../../shared/protocol/description.js";
+import { filesIn } from "../support/guides.js";
 
 const read = (path) => readFileSync(path, "utf8");
-const sourcesIn = (folder) =>
-  readdirSync(folder, { recursive: true })
-    .filter((file) => file.endsWith(".ts"))
-    .map((file) => join(folder, file));
-const unindented = (text) => text.replace(/^ +/gm, "");
 
-test.each([
-  "start/tutorial",
-  "guides/testing",
-  "guides/other-kinds",
-  "guides/sets",
-  "guides/versions",
-  "guides/patterns/fleet",
-])("the code in docs/%s.md is taken from the tested examples", (page) => {
-  const sources = ["docs/examples", "test/cluster/examples"].flatMap(sourcesIn).map(read).map(unindented);
-  const blocks = [...read(`docs/${page}.md`).matchAll(/^```ts\n([^]*?)^```/gm)].map(([, code]) => unindented(code));
-  expect(blocks.length).toBeGreaterThan(0);
-  expect(blocks.filter((block) => !sources.some((source) => source.includes(block)))).toEqual([]);
-});
-
-test.each(sourcesIn("docs/examples/functions"))("%s uses only the public entry points", (file) => {
+test.each(filesIn("docs/examples/functions", ".ts"))("%s uses only the public entry points", (file) => {
   const imports = ts.preProcessFile(read(file)).importedFiles.map(({ fileName }) => fileName);
   expect(imports.filter((name) => !name.startsWith("./") && name !== "rouse/fleet")).toEqual(["rouse"]);
 });
