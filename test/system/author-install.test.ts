@@ -1,8 +1,6 @@
-import { execFile } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { promisify } from "node:util";
 import { defineKind, StatefulSet } from "rouse";
 import { startSandbox } from "rouse/testing";
 import { test } from "vitest";
@@ -10,7 +8,8 @@ import { parse, parseAllDocuments } from "yaml";
 import { TestClient } from "../../infra/testing/client.js";
 import { connectAs } from "../../infra/testing/cluster.js";
 import { startCli, tempFolder } from "../support/cli.js";
-import { ofType, ROOT } from "./aws-project.js";
+import { ofType } from "./aws-project.js";
+import { copyOfCheckout, linkDependencies, shellIn } from "./checkout.js";
 
 const Session = defineKind()({
   group: "amalthea.dev",
@@ -19,44 +18,10 @@ const Session = defineKind()({
   plural: "amaltheasessions",
 });
 
-/** As in a user's shell: nothing of the npm or vitest that runs this test, no cluster and no AWS account. */
-function shellIn(cwd) {
-  const own = /^(npm_(package|lifecycle|config_local_prefix|command)|VITEST|NODE_ENV|NODE_PATH|AWS_|KUBE|GIT_)/;
-  const nowhere = join(cwd, "nothing-here");
-  const env = {
-    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !own.test(name))),
-    PATH: process.env.PATH.split(":")
-      .filter((folder) => !folder.includes("node_modules"))
-      .join(":"),
-    KUBECONFIG: nowhere,
-    AWS_CONFIG_FILE: nowhere,
-    AWS_SHARED_CREDENTIALS_FILE: nowhere,
-    AWS_EC2_METADATA_DISABLED: "true",
-    npm_config_prefer_offline: "true",
-    npm_config_audit: "false",
-  };
-  return (program, ...args) =>
-    promisify(execFile)(program, args, { cwd, env }).then(
-      ({ stdout }) => stdout,
-      (error) => Promise.reject(new Error(`${error.message}\n${error.stdout}`)),
-    );
-}
-
-/** The checkout as a fresh clone has it: no dist/ and no node_modules/. */
-async function copyOfCheckout(folder) {
-  const files = await shellIn(ROOT)("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard");
-  for (const file of files.split("\0").filter((file) => file && existsSync(join(ROOT, file))))
-    cpSync(join(ROOT, file), join(folder, file), { preserveTimestamps: true });
-  return shellIn(folder);
-}
-
 const SOURCES = {
   async "npm pack"(folder) {
     const shell = await copyOfCheckout(folder);
-    // Entry by entry: through one link, an `npm ci` here would empty the checkout's own node_modules.
-    mkdirSync(join(folder, "node_modules"));
-    for (const entry of readdirSync(join(ROOT, "node_modules")))
-      symlinkSync(join(ROOT, "node_modules", entry), join(folder, "node_modules", entry));
+    linkDependencies(folder);
     await shell("npm", "pack");
     return join(
       folder,
