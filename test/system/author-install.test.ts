@@ -58,23 +58,35 @@ async function runBundledFunction(context, home) {
   }
 }
 
-test.concurrent.for(Object.keys(SOURCES))(
-  "installed from %s, Rouse runs a bundled function and makes a project that checks, tests and packages",
-  { timeout: 1_200_000 },
-  async (source, context) => {
+/** Installs Rouse from this source, runs a bundled function with it, and returns the folder of a project that it made. */
+async function installAndInit(source, context) {
+  const outside = tempFolder(context);
+  const [home, shop] = [join(outside, "home"), join(outside, "My Shop")];
+  mkdirSync(home);
+  writeFileSync(join(home, "package.json"), "{}");
+  await shellIn(home)("npm", "install", await SOURCES[source](join(outside, "source")));
+  await runBundledFunction(context, home);
+
+  await shellIn(home)(join(home, "node_modules", ".bin", "rouse"), "init", shop);
+  const { dependencies } = JSON.parse(readFileSync(join(shop, "package.json"), "utf8"));
+  context.expect(dependencies.rouse).toMatch(/^file:vendor\/rouse-.*\.tgz$/);
+  return shop;
+}
+
+const slowly = { timeout: 1_200_000 };
+
+// guides.test.ts installs, checks, tests and packages a project whose Rouse was packed from a checkout.
+test.concurrent("installed from npm pack, Rouse runs a bundled function and makes a project", slowly, (context) =>
+  installAndInit("npm pack", context),
+);
+
+test.concurrent(
+  "installed from a git URL, Rouse runs a bundled function and makes a project that checks, tests and packages",
+  slowly,
+  async (context) => {
     const { expect } = context;
-    const outside = tempFolder(context);
-    const [home, shop] = [join(outside, "home"), join(outside, "My Shop")];
-    mkdirSync(home);
-    writeFileSync(join(home, "package.json"), "{}");
-    await shellIn(home)("npm", "install", await SOURCES[source](join(outside, "source")));
-    await runBundledFunction(context, home);
-
-    const rouseIn = (folder, ...args) => shellIn(folder)(join(folder, "node_modules", ".bin", "rouse"), ...args);
-    await rouseIn(home, "init", shop);
+    const shop = await installAndInit("a git URL", context);
     const read = (...path) => readFileSync(join(shop, ...path), "utf8");
-    expect(JSON.parse(read("package.json")).dependencies.rouse).toMatch(/^file:vendor\/rouse-.*\.tgz$/);
-
     const shell = shellIn(shop);
     await shell("npm", "install");
     await shell("npm", "run", "typecheck");
@@ -96,11 +108,13 @@ test.concurrent.for(Object.keys(SOURCES))(
     );
     await expect(shell("npm", "run", "typecheck")).rejects.toThrow(/matchLabels/);
 
-    // The Dockerfile's last step, on a Rouse as a git URL leaves it when no scripts run. Then the image's command.
-    if (source === "a git URL") rmSync(join(shop, "node_modules", "rouse", "dist"), { recursive: true });
+    // The Dockerfile's last step, and then the image's command. A git URL leaves Rouse with no dist/ when no scripts run.
+    for (const removed of [[], ["node_modules/rouse/dist", ".rouse/image"]]) {
+      for (const path of removed) rmSync(join(shop, path), { recursive: true });
     await shell("sh", "-c", read("Dockerfile").match(/^RUN (ROUSE=(.*\\\n)*.*)/m)[1]);
     const crds = await shell("node", ".rouse/image/cli.js", "crds", "--built", ".rouse/image/functions");
     const names = parseAllDocuments(crds).map((document) => document.getIn(["metadata", "name"]));
     expect(names).toEqual(["websites.example.com", "checkins.rouse.dev", "receipts.rouse.dev"]);
+    }
   },
 );

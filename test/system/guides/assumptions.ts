@@ -87,8 +87,7 @@ export async function provideQueue({ context, env }) {
   const queue = await sqs.client.send(
     new CreateQueueCommand({ QueueName: "hints.fifo", Attributes: { FifoQueue: "true", RedrivePolicy } }),
   );
-  // The emulator's URLs name a host that only some resolvers map to loopback.
-  Object.assign(env, sqs.env, { QUEUE_URL: sqs.endpoint + new URL(queue.QueueUrl).pathname });
+  Object.assign(env, sqs.env, { QUEUE_URL: queue.QueueUrl });
   const ids = { MessageGroupId: "a", MessageDeduplicationId: "a" };
   return (MessageBody) => sqs.client.send(new SendMessageCommand({ QueueUrl, MessageBody, ...ids }));
 }

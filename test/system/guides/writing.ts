@@ -41,7 +41,12 @@ export const WRITING = {
   ],
 
   "serving several versions": [
-    { page: STARTER, upTo: "rouse render", blocks: { "npm run dev": DEV } },
+    {
+      page: STARTER,
+      upTo: "rouse render",
+      // Its `npm install` would remove a link to the shared packages, and has nothing to fetch once they are here.
+      setUp: (reader) => reader.run('shared=$(readlink node_modules); rm node_modules; cp -al "$shared" node_modules'),
+      blocks: { "npm run dev": DEV } },
     onward("versions", {
       blocks: {
         ...DEV_STILL_RUNS,
