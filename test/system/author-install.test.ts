@@ -111,10 +111,10 @@ test.concurrent(
     // The Dockerfile's last step, and then the image's command. A git URL leaves Rouse with no dist/ when no scripts run.
     for (const removed of [[], ["node_modules/rouse/dist", ".rouse/image"]]) {
       for (const path of removed) rmSync(join(shop, path), { recursive: true });
-    await shell("sh", "-c", read("Dockerfile").match(/^RUN (ROUSE=(.*\\\n)*.*)/m)[1]);
-    const crds = await shell("node", ".rouse/image/cli.js", "crds", "--built", ".rouse/image/functions");
-    const names = parseAllDocuments(crds).map((document) => document.getIn(["metadata", "name"]));
-    expect(names).toEqual(["websites.example.com", "checkins.rouse.dev", "receipts.rouse.dev"]);
+      await shell("sh", "-c", read("Dockerfile").match(/^RUN (ROUSE=(.*\\\n)*.*)/m)[1]);
+      const crds = await shell("node", ".rouse/image/cli.js", "crds", "--built", ".rouse/image/functions");
+      const names = parseAllDocuments(crds).map((document) => document.getIn(["metadata", "name"]));
+      expect(names).toEqual(["websites.example.com", "checkins.rouse.dev", "receipts.rouse.dev"]);
     }
   },
 );

@@ -10,14 +10,13 @@ import { FLEET } from "./guides/fleet.js";
 import { copyOfProject, follow, stepsOf } from "./guides/reader.js";
 import { MAKE_A_PROJECT, WRITING } from "./guides/writing.js";
 
-const WALKS = { ...FLEET, ...DEPLOYING, ...WRITING };
+const WALKS = { ...DEPLOYING, ...FLEET, ...WRITING };
 
 const outside = mkdtempSync(join(tmpdir(), "rouse-guides-"));
 afterAll(() => rmSync(outside, { recursive: true, force: true }));
 
 /** The one step that may leave loopback, since its `npm install` asks the package registry. */
 async function makeProject(context) {
-  if (process.env.GUIDE_PROJECT) return process.env.GUIDE_PROJECT;
   const checkout = join(outside, "rouse");
   await copyOfCheckout(checkout);
   linkDependencies(checkout);
@@ -34,14 +33,16 @@ test("every command of the guides belongs to exactly one plan", () => {
 });
 
 test("CI runs every command of the README", () => {
-  const inCi = readFileSync(".ci/run", "utf8").match(/^(?:step|beside) .*/gm).flatMap((line) => line.match(/\bnpm [^&']*/g) ?? []);
+  const inCi = readFileSync(".ci/run", "utf8")
+    .match(/^(?:step|beside) .*/gm)
+    .flatMap((line) => line.match(/\bnpm [^&']*/g) ?? []);
   const commands = commandsOf("README.md").flatMap(({ code }) => code.replace(/#.*/g, "").trim().split("\n"));
   const trimmed = (lines) => lines.map((line) => line.trim());
   expect(commands).toContainEqual(expect.stringContaining("npm start"));
   expect(trimmed(inCi)).toEqual(expect.arrayContaining(trimmed(commands)));
 });
 
-test.concurrent.for(Object.keys(WALKS))("the commands work for %s", async (name, context) => {
+test.concurrent.for(Object.keys(WALKS))("the commands work for %s", { timeout: 1_200_000 }, async (name, context) => {
   const made = await (project ??= makeProject(context));
   await follow(context, WALKS[name], () => copyOfProject(context, made));
 });

@@ -61,20 +61,23 @@ export async function emptyCluster(reader) {
     kubectl delete namespace rouse-system --ignore-not-found`);
 }
 
-/** Runs each of Rouse's pods in this cluster as a process. Returns a function that ends them. */
+/** Runs each of Rouse's pods in this cluster as a process. `stop` ends them. */
 export function runPodsOf({ context, env: { PATH, HOME } }, cluster) {
   const endings = [];
-  const pods = runPods(
+  runPods(
     { onTestFailed: context.onTestFailed, onTestFinished: (end) => (endings.push(end), context.onTestFinished(end)) },
     {
       ...cluster,
-      kubectl: (args) =>
-        execute("kubectl", args, { env: { PATH, HOME, KUBECONFIG: cluster.sandbox.kubeconfig } }),
+      kubectl: (args) => execute("kubectl", args, { env: { PATH, HOME, KUBECONFIG: cluster.sandbox.kubeconfig } }),
     },
     "rouse-system",
     { "24-slim": { env: { NODE_OPTIONS: `--require=${JSON.stringify(LOOPBACK_ONLY)}` } } },
   );
-  return { pods, async stop() { for (const end of endings) await end(); } };
+  return {
+    async stop() {
+      for (const end of endings) await end();
+    },
+  };
 }
 
 /** Sets `QUEUE_URL` to a queue on loopback that has a dead-letter queue, and returns a way to add a dead letter. */

@@ -51,6 +51,7 @@ async function logALine({ env }) {
   }
 }
 
+const DEAD_LETTERS = "rouse dlq\n";
 const SESSION = { prints: /^AmaltheaSession default\/notebook is / };
 
 export const DEPLOYING = {
@@ -87,12 +88,14 @@ export const DEPLOYING = {
         "az keyvault": pipesInto("az keyvault secret set"),
       },
     }),
-    guide("backup", { setUp: emptyCluster }),
+    guide("monitoring"),
+    guide("fleet/monitoring"),
     ...FIRST_DEPLOYS,
   ],
 
   operating: [
     guide("troubleshooting", {
+      upTo: DEAD_LETTERS,
       async setUp(reader) {
         await emptyCluster(reader);
         await reader.run(`npx rouse render --cluster prod --functions website,amalthea --replicas 1 | ${APPLY}`);
@@ -110,16 +113,18 @@ export const DEPLOYING = {
         "notebook is stale": SESSION,
         "notebook is waiting": SESSION,
         "reason=Fighting": { prints: /^\s*$/ },
-        "npx rouse dlq\n": {
-          async before(reader) {
-            await reader.pods.stop();
-            const addDeadLetter = await provideQueue(reader);
-            await addDeadLetter("not a hint");
-            await reader.run(`npx rouse render --cluster prod --queue-url "$QUEUE_URL" --function-token --no-record | ${APPLY}`);
-          },
-          mayExit: 3,
-          prints: /10 bytes/,
+      },
+    }),
+    guide("backup", {
+      continues: true,
+      blocks: {
+        "restore backup.json": {
+          before: (reader) =>
+            reader.run("kubectl delete website/hello && kubectl delete deployment/hello --ignore-not-found"),
+          prints: /created +Website/,
         },
+        // The pages that follow need an install, but no process.
+        "rollout restart": { before: (reader) => reader.pods.stop() },
       },
     }),
     guide("upgrading", { continues: true }),
@@ -127,6 +132,15 @@ export const DEPLOYING = {
       continues: true,
       // It would count for ten minutes, so it is interrupted once it has begun.
       blocks: { "--measure": { keepsRunning: /Counting passes for 10 minutes/ } },
+    }),
+    guide("troubleshooting", {
+      from: DEAD_LETTERS,
+      async setUp(reader) {
+        const [addDeadLetter] = await Promise.all([provideQueue(reader), sameCluster(reader)]);
+        await addDeadLetter("not a hint");
+        await reader.run(`npx rouse render --cluster prod --queue-url "$QUEUE_URL" --function-token | ${APPLY}`);
+      },
+      blocks: { [DEAD_LETTERS]: { mayExit: 3, prints: /10 bytes/ } },
     }),
     guide("tracing", { setUp: sameCluster }),
     guide("uninstalling", { setUp: sameCluster }),

@@ -23,7 +23,9 @@ export const FLEET = {
       // The cluster that has just left the fleet joins again, under another name.
       setUp: (reader) => reader.run('SHOP1=$SHOP; kubectl --kubeconfig "$SHOP1" delete namespace rouse-system'),
       blocks: {
-        "fleet approve": { after: (reader) => reader.run("kubectl wait --for=condition=Ready fleetapp/rouse --timeout=3m") },
+        "fleet approve": {
+          after: (reader) => reader.run("kubectl wait --for=condition=Ready fleetapp/rouse --timeout=3m"),
+        },
       },
     }),
   ],
@@ -62,7 +64,11 @@ export const FLEET = {
         },
       },
     }),
-    guide("operating", { blocks: { "LAST CONTACT": { prints: /^MEMBER +STATE +LAST CONTACT +KUBERNETES +ROUSE +READY +APPS +EPOCHS +NOTES$/m } } }),
+    guide("operating", {
+      blocks: {
+        "LAST CONTACT": { prints: /^MEMBER +STATE +LAST CONTACT +KUBERNETES +ROUSE +READY +APPS +EPOCHS +NOTES$/m },
+      },
+    }),
     guide("recovery", {
       // The page before has removed this member.
       setUp: (reader) => reader.run("npx rouse fleet join south --label role=shop --hub-file again.kubeconfig"),

@@ -96,11 +96,9 @@ export async function follow(context, plans, newProject) {
     Object.assign(reader.env, plan.env);
     await plan.setUp?.(reader);
     for (const step of stepsOf(plan)) {
-      const t0 = Date.now();
       await take(step).catch((error) => {
         throw Object.assign(error, { message: `${step.place}: ${error.message}` });
       });
-      if (process.env.GUIDE_TIMES) process.getBuiltinModule("fs").appendFileSync(process.env.GUIDE_TIMES, `${Date.now() - t0} ${step.place}\n`);
     }
   }
   await reader.stop();

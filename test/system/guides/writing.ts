@@ -46,7 +46,8 @@ export const WRITING = {
       upTo: "rouse render",
       // Its `npm install` would remove a link to the shared packages, and has nothing to fetch once they are here.
       setUp: (reader) => reader.run('shared=$(readlink node_modules); rm node_modules; cp -al "$shared" node_modules'),
-      blocks: { "npm run dev": DEV } },
+      blocks: { "npm run dev": DEV },
+    },
     onward("versions", {
       blocks: {
         ...DEV_STILL_RUNS,
@@ -69,7 +70,9 @@ export const WRITING = {
         "rouse dev": DEV,
         "is invalid": { mayExit: 1 },
         "kubectl get widget/shop": { prints: /^shop-token$/m },
-        "rouse key new": { before: (reader) => Promise.all([reader.stop(), emptyCluster(reader), provideQueue(reader)]) },
+        "rouse key new": {
+          before: (reader) => Promise.all([reader.stop(), emptyCluster(reader), provideQueue(reader)]),
+        },
         "rouse worker": { keepsRunning: /"polling"/ },
         "rouse forward": {
           keepsRunning: WATCHING,
