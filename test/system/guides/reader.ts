@@ -22,9 +22,13 @@ import { cpSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect } from "vitest";
 import { freePort } from "../../../infra/sandbox/ports.js";
+import { eventually } from "../../../infra/testing/eventually.js";
 import { tempFolder } from "../../support/cli.js";
 import { commandsOf } from "../../support/guides.js";
 import { openTerminal } from "./terminal.js";
+
+/** These exit with 3 while a pass is due. A script gets to them sooner than a reader, so their block may be repeated. */
+const ASKS_FOR_HEALTH = /^npx rouse (fleet )?(why|status|doctor)\b/m;
 
 /** The blocks that a plan runs, each with its note. */
 export function stepsOf({ page, from, upTo, blocks: notes = {} }) {
@@ -80,9 +84,13 @@ export async function follow(context, plans, newProject) {
     await before?.(reader);
     const logged = reader.dev?.output.length;
     const job = keepsRunning && (await reader.keepRunning(code, keepsRunning));
-    const output = job ? job.output : await reader.run(code, step);
-    if (prints) expect(output).toMatch(prints);
-    else if (shown) expect(output.trim()).toBe(shown.trim());
+    async function check() {
+      const output = job ? job.output : await reader.run(code, step);
+      if (prints) expect(output).toMatch(prints);
+      else if (shown) expect(output.trim()).toBe(shown.trim());
+      return true;
+    }
+    await (ASKS_FOR_HEALTH.test(code) ? eventually("the block to succeed", check) : check());
     if (reloads) await reader.dev.printed(/"reloaded"/, logged);
     await after?.(reader, job, code);
   }
