@@ -15,34 +15,34 @@ const written = (language) => blocks.filter((block) => block.language === langua
 const examples = ["docs/examples", "test/cluster/examples"].flatMap((folder) => filesIn(folder, ".ts").map(read));
 const isExcerpt = ({ code }) => examples.some((example) => unindented(example).includes(unindented(code)));
 
-/** For each block of a page that holds or writes TypeScript: those files, and the reader's project at that point. */
-function modulesOf(page) {
-  const project = Object.fromEntries(filesIn(STARTER, ".ts").map((file) => [relative(STARTER, file), read(file)]));
+/** The reader's project after each block that holds or writes TypeScript, and the number of files that the block adds. */
+function projectsOf(page) {
+  const project = new Map(filesIn(STARTER, ".ts").map((file) => [relative(STARTER, file), read(file)]));
   return blocksOf(page).flatMap((block) => {
-    const folder = block.place.replace(/\W/g, "-");
-    if (block.language === "ts") {
-      const module = { [join(folder, "test/block.ts")]: `${block.code}\nexport {};` };
-      return isExcerpt(block) ? [] : { own: Object.keys(module), files: { ...under(folder, project), ...module } };
-    }
-    const files = filesWrittenBy(block).filter(([path]) => path.endsWith(".ts"));
-    Object.assign(project, Object.fromEntries(files));
-    return files.length > 0 ? { own: files.map(([path]) => join(folder, path)), files: under(folder, project) } : [];
+    const inOwnFolder = (files) =>
+      [...files].map(([path, text]) => [join(block.place.replace(/\W/g, "-"), path), text]);
+    if (block.language === "ts")
+      return isExcerpt(block) ? [] : { added: 1, files: inOwnFolder([["block.ts", `${block.code}\nexport {};`]]) };
+    for (const [, path] of block.code.matchAll(/^rm (\S+)$/gm)) project.delete(path);
+    const added = filesWrittenBy(block).filter(([path]) => path.endsWith(".ts"));
+    for (const [path, text] of added) project.set(path, text);
+    return added.length > 0 ? { added: added.length, files: inOwnFolder(project) } : [];
   });
 }
 
-const under = (folder, files) =>
-  Object.fromEntries(Object.entries(files).map(([path, text]) => [join(folder, path), text]));
-
-test("each ts block is an excerpt of a tested example or compiles by itself, as does each file that a page writes", () => {
-  const modules = GUIDES.flatMap(modulesOf);
-  const own = modules.flatMap(({ own }) => own);
-  const { errorsIn } = compile(Object.assign({}, ...modules.map(({ files }) => files)));
-  expect(own.flatMap((file) => errorsIn(file).map((message) => `${file}: ${message}`))).toEqual([]);
+test("each ts block is an excerpt of a tested example or compiles, and so does a project after a page writes to it", () => {
+  const projects = GUIDES.flatMap(projectsOf);
+  const files = projects.flatMap(({ files }) => files);
+  const { errorsIn } = compile(Object.fromEntries(files));
+  // The starter's own files are among the examples, which `tsc` checks.
+  const fromPages = files.filter(([, text]) => !examples.includes(text));
+  expect(fromPages.flatMap(([path]) => errorsIn(path).map((message) => `${path}: ${message}`))).toEqual([]);
 
   // A heredoc in another form would otherwise go unchecked.
   const heredocs = blocks.flatMap(({ code }) => code.match(/^.*(\.ts\b.*<<|<<.*\.ts\b).*$/gm) ?? []);
-  expect(own).toHaveLength(heredocs.length + written("ts").filter((block) => !isExcerpt(block)).length);
-});
+  const modules = written("ts").filter((block) => !isExcerpt(block));
+  expect(projects.reduce((sum, { added }) => sum + added, 0)).toBe(heredocs.length + modules.length);
+}, 180_000);
 
 test("each yaml and json block parses", () => {
   for (const { place, code } of written("yaml"))

@@ -15,7 +15,6 @@
 //   env             Variables for this block only.
 //   keepsRunning    The command does not end, and is ready when it has printed this pattern.
 //   alreadyRunning  The page before has started this very command.
-//   reloads         The block saves a file, and the reader waits until `rouse dev` has loaded it.
 //
 // `setUp`, `before` and `after` are given the reader, and `after` also the process and the block's code.
 import { cpSync, symlinkSync } from "node:fs";
@@ -29,6 +28,12 @@ import { openTerminal } from "./terminal.js";
 
 /** These exit with 3 while a pass is due. A script gets to them sooner than a reader, so their block may be repeated. */
 const ASKS_FOR_HEALTH = /^npx rouse (fleet )?(why|status|doctor)\b/m;
+
+/**
+ * A type check after a heredoc takes seconds, and test/unit/guides-code.test.ts has compiled the same project. In its place,
+ * the walk waits until `rouse dev` has loaded the saved files.
+ */
+const SAVED_AND_CHECKED = "\nEOF\nnpm run typecheck\n";
 
 /** The blocks that a plan runs, each with its note. */
 export function stepsOf({ page, from, upTo, blocks: notes = {} }) {
@@ -78,11 +83,17 @@ export async function follow(context, plans, newProject) {
   };
 
   async function take(step) {
-    const { before, after, keepsRunning, reloads, shown, prints } = step;
-    const code = onFreePorts(step.code);
+    const { before, after, keepsRunning, shown, prints } = step;
+    let code = onFreePorts(step.code);
     if (step.alreadyRunning) return expect(reader.jobs.map((job) => job.code)).toContain(code);
     await before?.(reader);
-    const logged = reader.dev?.output.length;
+    if (code.includes(SAVED_AND_CHECKED)) {
+      const [saving, rest] = code.split(SAVED_AND_CHECKED);
+      const logged = reader.dev?.output.length;
+      await reader.run(`${saving}\nEOF`);
+      await reader.dev?.printed(/"reloaded"/, logged);
+      code = rest;
+    }
     const job = keepsRunning && (await reader.keepRunning(code, keepsRunning));
     async function check() {
       const output = job ? job.output : await reader.run(code, step);
@@ -91,7 +102,6 @@ export async function follow(context, plans, newProject) {
       return true;
     }
     await (ASKS_FOR_HEALTH.test(code) ? eventually("the block to succeed", check) : check());
-    if (reloads) await reader.dev.printed(/"reloaded"/, logged);
     await after?.(reader, job, code);
   }
 

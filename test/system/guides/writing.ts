@@ -33,7 +33,6 @@ export const WRITING = {
     onward("other-kinds", {
       blocks: {
         ...DEV_STILL_RUNS,
-        "mkdir -p functions/budget": { reloads: true },
         "rouse why": { prints: /Deployment\S* default\/api is ready/ },
       },
     }),
@@ -51,10 +50,8 @@ export const WRITING = {
     onward("versions", {
       blocks: {
         ...DEV_STILL_RUNS,
-        'storedVersion: "v1alpha1"': { reloads: true },
         "kubectl get apps.v1alpha1": { prints: /"size":2.*\n.*"replicas":2/ },
         "--dry-run": { prints: /^\["v1"\]$/m },
-        "kubectl get apps.v1.example.com\n": { reloads: true },
         "stored 1,000 objects": { prints: /^apps.example.com: / },
         "--field-selector": { prints: /^shop /m },
       },
