@@ -1,8 +1,6 @@
-import { execFile } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { promisify } from "node:util";
 import { defineKind, StatefulSet } from "rouse";
 import { startSandbox } from "rouse/testing";
 import { test } from "vitest";
@@ -10,7 +8,8 @@ import { parse, parseAllDocuments } from "yaml";
 import { TestClient } from "../../infra/testing/client.js";
 import { connectAs } from "../../infra/testing/cluster.js";
 import { startCli, tempFolder } from "../support/cli.js";
-import { ofType, ROOT } from "./aws-project.js";
+import { ofType } from "./aws-project.js";
+import { copyOfCheckout, linkDependencies, shellIn } from "./checkout.js";
 
 const Session = defineKind()({
   group: "amalthea.dev",
@@ -19,44 +18,10 @@ const Session = defineKind()({
   plural: "amaltheasessions",
 });
 
-/** As in a user's shell: nothing of the npm or vitest that runs this test, no cluster and no AWS account. */
-function shellIn(cwd) {
-  const own = /^(npm_(package|lifecycle|config_local_prefix|command)|VITEST|NODE_ENV|NODE_PATH|AWS_|KUBE|GIT_)/;
-  const nowhere = join(cwd, "nothing-here");
-  const env = {
-    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !own.test(name))),
-    PATH: process.env.PATH.split(":")
-      .filter((folder) => !folder.includes("node_modules"))
-      .join(":"),
-    KUBECONFIG: nowhere,
-    AWS_CONFIG_FILE: nowhere,
-    AWS_SHARED_CREDENTIALS_FILE: nowhere,
-    AWS_EC2_METADATA_DISABLED: "true",
-    npm_config_prefer_offline: "true",
-    npm_config_audit: "false",
-  };
-  return (program, ...args) =>
-    promisify(execFile)(program, args, { cwd, env }).then(
-      ({ stdout }) => stdout,
-      (error) => Promise.reject(new Error(`${error.message}\n${error.stdout}`)),
-    );
-}
-
-/** The checkout as a fresh clone has it: no dist/ and no node_modules/. */
-async function copyOfCheckout(folder) {
-  const files = await shellIn(ROOT)("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard");
-  for (const file of files.split("\0").filter((file) => file && existsSync(join(ROOT, file))))
-    cpSync(join(ROOT, file), join(folder, file), { preserveTimestamps: true });
-  return shellIn(folder);
-}
-
 const SOURCES = {
   async "npm pack"(folder) {
     const shell = await copyOfCheckout(folder);
-    // Entry by entry: through one link, an `npm ci` here would empty the checkout's own node_modules.
-    mkdirSync(join(folder, "node_modules"));
-    for (const entry of readdirSync(join(ROOT, "node_modules")))
-      symlinkSync(join(ROOT, "node_modules", entry), join(folder, "node_modules", entry));
+    linkDependencies(folder);
     await shell("npm", "pack");
     return join(
       folder,
@@ -93,23 +58,35 @@ async function runBundledFunction(context, home) {
   }
 }
 
-test.concurrent.for(Object.keys(SOURCES))(
-  "installed from %s, Rouse runs a bundled function and makes a project that checks, tests and packages",
-  { timeout: 1_200_000 },
-  async (source, context) => {
+/** Installs Rouse from this source, runs a bundled function with it, and returns the folder of a project that it made. */
+async function installAndInit(source, context) {
+  const outside = tempFolder(context);
+  const [home, shop] = [join(outside, "home"), join(outside, "My Shop")];
+  mkdirSync(home);
+  writeFileSync(join(home, "package.json"), "{}");
+  await shellIn(home)("npm", "install", await SOURCES[source](join(outside, "source")));
+  await runBundledFunction(context, home);
+
+  await shellIn(home)(join(home, "node_modules", ".bin", "rouse"), "init", shop);
+  const { dependencies } = JSON.parse(readFileSync(join(shop, "package.json"), "utf8"));
+  context.expect(dependencies.rouse).toMatch(/^file:vendor\/rouse-.*\.tgz$/);
+  return shop;
+}
+
+const slowly = { timeout: 1_200_000 };
+
+// guides.test.ts installs, checks, tests and packages a project whose Rouse was packed from a checkout.
+test.concurrent("installed from npm pack, Rouse runs a bundled function and makes a project", slowly, (context) =>
+  installAndInit("npm pack", context),
+);
+
+test.concurrent(
+  "installed from a git URL, Rouse runs a bundled function and makes a project that checks, tests and packages",
+  slowly,
+  async (context) => {
     const { expect } = context;
-    const outside = tempFolder(context);
-    const [home, shop] = [join(outside, "home"), join(outside, "My Shop")];
-    mkdirSync(home);
-    writeFileSync(join(home, "package.json"), "{}");
-    await shellIn(home)("npm", "install", await SOURCES[source](join(outside, "source")));
-    await runBundledFunction(context, home);
-
-    const rouseIn = (folder, ...args) => shellIn(folder)(join(folder, "node_modules", ".bin", "rouse"), ...args);
-    await rouseIn(home, "init", shop);
+    const shop = await installAndInit("a git URL", context);
     const read = (...path) => readFileSync(join(shop, ...path), "utf8");
-    expect(JSON.parse(read("package.json")).dependencies.rouse).toMatch(/^file:vendor\/rouse-.*\.tgz$/);
-
     const shell = shellIn(shop);
     await shell("npm", "install");
     await shell("npm", "run", "typecheck");
@@ -131,11 +108,13 @@ test.concurrent.for(Object.keys(SOURCES))(
     );
     await expect(shell("npm", "run", "typecheck")).rejects.toThrow(/matchLabels/);
 
-    // The Dockerfile's last step, on a Rouse as a git URL leaves it when no scripts run. Then the image's command.
-    if (source === "a git URL") rmSync(join(shop, "node_modules", "rouse", "dist"), { recursive: true });
-    await shell("sh", "-c", read("Dockerfile").match(/^RUN (ROUSE=(.*\\\n)*.*)/m)[1]);
-    const crds = await shell("node", ".rouse/image/cli.js", "crds", "--built", ".rouse/image/functions");
-    const names = parseAllDocuments(crds).map((document) => document.getIn(["metadata", "name"]));
-    expect(names).toEqual(["websites.example.com", "checkins.rouse.dev", "receipts.rouse.dev"]);
+    // The Dockerfile's last step, and then the image's command. A git URL leaves Rouse with no dist/ when no scripts run.
+    for (const removed of [[], ["node_modules/rouse/dist", ".rouse/image"]]) {
+      for (const path of removed) rmSync(join(shop, path), { recursive: true });
+      await shell("sh", "-c", read("Dockerfile").match(/^RUN (ROUSE=(.*\\\n)*.*)/m)[1]);
+      const crds = await shell("node", ".rouse/image/cli.js", "crds", "--built", ".rouse/image/functions");
+      const names = parseAllDocuments(crds).map((document) => document.getIn(["metadata", "name"]));
+      expect(names).toEqual(["websites.example.com", "checkins.rouse.dev", "receipts.rouse.dev"]);
+    }
   },
 );
