@@ -1,8 +1,8 @@
 // Gives a Kubeconfig its roles inside kcp, and takes them away. Where they are is in the status before any is made.
 import type { Agent } from "node:https";
-import { originalUid, ReconcileError, type AnyKind, type Context, type KubeObject, type Waiting } from "rouse";
+import { ReconcileError, type AnyKind, type Context, type KubeObject, type Waiting } from "rouse";
 import { accessTo } from "./kcp-access.js";
-import { selectorOf, syncBindings, type Failure, type Owner } from "./kubeconfig-bindings.js";
+import { selectorOf, syncBindings, type Failure } from "./kubeconfig-bindings.js";
 import { Kubeconfig } from "./kubeconfig-resource.js";
 import { TARGET_FIELDS, TARGET_KINDS, targetOf, type Target, type TargetReference } from "./target.js";
 
@@ -45,9 +45,6 @@ async function isSameKcp(ctx: KubeconfigContext, reference: TargetReference, { r
   return !("problem" in other) && other.root.metadata.uid === root.metadata.uid;
 }
 
-/** The bindings bear a uid, and a restored Kubeconfig must still find those that it made. */
-const ownerOf = (kubeconfig: KubeObject): Owner => ({ name: kubeconfig.metadata.name, uid: originalUid(kubeconfig) });
-
 const rolesOf = ({ spec }: Kubeconfig): string[] => spec.authorization?.clusterRoleBindings.clusterRoles ?? [];
 
 /**
@@ -55,14 +52,13 @@ const rolesOf = ({ spec }: Kubeconfig): string[] => spec.authorization?.clusterR
  * and such a pass could leave a role that was revoked. So if the spec has changed meanwhile, this follows the newer one.
  */
 async function bind(
-  kubeconfig: KubeObject,
+  { metadata }: KubeObject,
   ctx: KubeconfigContext,
   place: Place,
   roles: string[],
 ): Promise<Failure | undefined> {
-  const { metadata } = kubeconfig;
   const { workspace, target, access } = place;
-  const { wrote, failure } = await syncBindings(ctx, access, { owner: ownerOf(kubeconfig), workspace, roles });
+  const { wrote, failure } = await syncBindings(ctx, access, { owner: metadata, workspace, roles });
   const newer = wrote && !metadata.deletionTimestamp ? await ctx.peek(Kubeconfig, metadata.name) : undefined;
   if (newer?.metadata.uid !== metadata.uid || newer.metadata.generation === metadata.generation) return failure;
   const isHere = workspaceOf(newer) === workspace && newer.status?.authorization?.provisionedCluster === workspace;
@@ -93,7 +89,7 @@ async function revoke(
   const failure = "problem" in target ? unavailable(target) : await unbind(workspace, target);
   if (failure && failure.reason !== "WorkspaceUnavailable" && !giveUp) return failure;
   if (failure) {
-    const message = `Any ClusterRoleBindings with the label ${selectorOf(ownerOf(kubeconfig))} are left in the workspace ${workspace}. ${failure.message}`;
+    const message = `Any ClusterRoleBindings with the label ${selectorOf(kubeconfig.metadata)} are left in the workspace ${workspace}. ${failure.message}`;
     ctx.event("BindingsLeft", message, "Warning");
   }
   delete ctx.status.authorization;

@@ -5,7 +5,7 @@ import { KUBECONFIG_LABEL, ownGroup } from "./kubeconfig-children.js";
 
 const RBAC = "rbac.authorization.k8s.io";
 
-export interface Owner {
+interface Owner {
   name: string;
   uid: string;
 }

@@ -4,7 +4,6 @@ import { expect } from "vitest";
 import { Certificate } from "../../../functions/kcp/cert-manager.js";
 import controllers from "../../../functions/kcp/index.js";
 import { Kubeconfig } from "../../../functions/kcp/kubeconfig-resource.js";
-import { keepingOriginalUid } from "../../../shared/protocol/identity.js";
 import { scenarios } from "../../support/scenarios.js";
 import { issue } from "./cert-manager.js";
 import * as kcp from "./installation.js";
@@ -146,21 +145,6 @@ scenarios("a Kubeconfig's authorization", { controllers, start: false }, (scenar
     await authorized(rouse, "RolesBound");
     await rouse.settle();
     expect(standIn.grants()).toEqual(["root:team view kubeconfig:admin"]);
-  });
-
-  scenario("revokes the roles that it had before it was restored under a new uid", async (rouse, context) => {
-    const standIn = await install(rouse, context);
-    await createIssued(rouse, roles("view"));
-    const saved = await authorized(rouse, "RolesBound");
-    await rouse.stop();
-    await rouse.patch(Kubeconfig, "admin", { metadata: { finalizers: [] } });
-    await rouse.delete(Kubeconfig, "admin");
-    await rouse.untilGone(Certificate, "kubeconfig-cert-admin");
-    const metadata = { name: "admin", annotations: keepingOriginalUid(saved) };
-    await rouse.create(Kubeconfig, { metadata, spec: { ...saved.spec, ...roles("edit") } });
-    await rouse.start();
-    await authorized(rouse, "RolesBound");
-    expect(standIn.grants()).toEqual(["root edit kubeconfig:admin"]);
   });
 
   scenario("waits a while for kcp when it is deleted, but not once the key for it is gone", async (rouse, context) => {
