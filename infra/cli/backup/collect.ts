@@ -176,7 +176,7 @@ class Collector {
     const possible = isWhole ? [] : possibleInputs(controller, object);
     if (possible.length > 0) this.unsure.add(describe(object));
     const read = [...(receipt?.inputs ?? []), ...(receipt?.peeks ?? []), ...possible];
-    for (const input of await inputsOf(this.reader, controller, read)) await this.add(input, "input", entry);
+    for (const input of await inputsOf(this.reader, controller, object, read)) await this.add(input, "input", entry);
   }
 
   async addController({ function: fn, controller }: Serving): Promise<void> {

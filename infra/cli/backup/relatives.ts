@@ -11,7 +11,7 @@ import {
   NAMESPACE_LABEL,
   PRIMARY_LABEL,
 } from "../../../shared/protocol/identity.js";
-import { namespacesOf, selectionOf } from "../../../shared/protocol/permission.js";
+import { reaches, namespacesOf, selectionOf } from "../../../shared/protocol/permission.js";
 import type { InputName } from "../../../shared/protocol/receipt.js";
 import { runTimeSources, sourceById, type FoundKind } from "../../../shared/protocol/run-time-sources.js";
 import { readPath } from "../../../shared/runtime/json-path.js";
@@ -95,10 +95,11 @@ export async function claimsOf(reader: Reader, statefulSet: KubeObject): Promise
 
 const holdsSettings = ({ resource }: Source): boolean => ["secrets", "configmaps"].includes(resourceName(resource));
 
-/** The Secrets and ConfigMaps among what a receipt names. */
+/** The Secrets and ConfigMaps among what a receipt names. Whoever can edit the primary can forge that receipt. */
 export async function inputsOf(
   reader: Reader,
   controller: ControllerDescription,
+  primary: KubeObject,
   inputs: readonly InputName[],
 ): Promise<Found[]> {
   const found: Found[] = [];
@@ -106,6 +107,7 @@ export async function inputsOf(
     const kind = sourceById(controller, input.kind);
     if (!kind || !holdsSettings(kind)) continue;
     const namespace = input.namespace || undefined;
+    if (!reaches(kind, primary.metadata.namespace, { ...input, namespace })) continue;
     const objects =
       "name" in input
         ? [await reader.get(kind, namespace, input.name)]

@@ -9,12 +9,15 @@ import reloader from "../../../docs/examples/functions/reloader/index.js";
 import { readBackup } from "../../../infra/cli/backup/file.js";
 import { restore } from "../../../infra/cli/backup/restore.js";
 import { mayWrite } from "../../../shared/kube/transport.js";
+import { receiptOf } from "../../../shared/protocol/receipt-homes.js";
+import { formatReceipt } from "../../../shared/protocol/receipt.js";
 import { tempFolder } from "../../support/cli.js";
 import { scenarios } from "../../support/scenarios.js";
 import { Widget } from "../core/resources.js";
 import { createWidget, editWidget, mirror, widgetController } from "../core/widget.js";
 import { mounting, RELOAD } from "../examples/stories.js";
 import * as glance from "../glance/fixtures.js";
+import { recordInstall } from "../operate/scope.js";
 import { backUp, jobsCreated, lose, operate, outcomes } from "./restoring.js";
 
 const { ConfigMap, Deployment, Job, Namespace, PersistentVolume, PersistentVolumeClaim, Pod } = kinds;
@@ -52,6 +55,23 @@ async function expectShopBack(rouse, { volumeName, password }) {
 }
 
 scenarios("backup and restore", { deliveries: ["local"], controllers: database }, (scenario) => {
+  scenario("a forged receipt gets no Secret of another namespace into the file", async (rouse, context) => {
+    const namespace = `${rouse.namespace}-other`;
+    await rouse.create(Namespace, { metadata: { name: namespace } });
+    await rouse.create(Secret, { metadata: { name: "not-yours", namespace } });
+    await migratedShop(rouse);
+    await Promise.all([rouse.settle(), recordInstall(rouse, database)]);
+    await rouse.stop();
+    const { id: kind } = database.description.sources.find((source) => source.kind === "Secret");
+    const inputs = [{ kind, namespace, name: "not-yours", fingerprint: "x" }, { kind, namespace: "", selector: "", fingerprint: "x" }];
+    const forged = formatReceipt({ ...receiptOf(await rouse.get(Database, "shop"), "database"), inputs, hint: "forged" });
+    await rouse.patch(Database, "shop", { status: { receipts: { database: forged } } }, { subresource: "status" });
+
+    const file = join(tempFolder(context), "backup.json");
+    expect((await operate(context, rouse, ["backup", file])).code).toBe(0);
+    expect(readFileSync(file, "utf8")).not.toMatch(/"name": ?"not-yours"/);
+  });
+
   scenario(
     "beside a running forwarder, a Database keeps its password, volume and migration",
     async (rouse, context) => {
