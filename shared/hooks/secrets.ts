@@ -57,11 +57,11 @@ export function valuesOfSecrets(bodies: readonly unknown[]): string[] {
 const valuesAmong = (objects: readonly (KubeObject | undefined)[]): string[] =>
   valuesOfSecrets(objects.filter((object) => object && isSecret(object)));
 
-/** Each value in the forms in which a message might quote it. The longest come first. */
-function formsOf(values: readonly string[]): string[] {
+/** Each value in the forms in which a message of this length might quote it. The longest come first. */
+function formsOf(values: readonly string[], longest = Infinity): string[] {
   const lines = values.flatMap((text) => text.split("\n")).map((line) => line.trim());
-  const quoted = values.map((text) => JSON.stringify(text).slice(1, -1));
-  const forms = new Set([...values, ...lines, ...quoted]);
+  const quoted = values.flatMap((text) => (text.length <= longest ? JSON.stringify(text).slice(1, -1) : []));
+  const forms = new Set([...values, ...lines, ...quoted].filter(({ length }) => length <= longest));
   return [...forms].filter((form) => form.trim()).sort((a, b) => b.length - a.length);
 }
 
@@ -76,20 +76,31 @@ function hide(longestFirst: readonly string[], text: string): string {
 
 /** For a message that an author wrote. It spares short values, such as a user's name, which may be words of the message. */
 export function hideWhole(values: readonly string[], text: string): string {
-  return hide(
-    formsOf(values).filter(({ length }) => length >= SHORTEST_IN_PROSE),
-    text,
-  );
+  return hide(formsOf(values, text.length).filter(({ length }) => length >= SHORTEST_IN_PROSE), text);
+}
+
+/** Those short runs of the text's characters that are in any value. It reads each value once, as they may be megabytes. */
+function sharedRuns(values: readonly string[], text: string): Set<string> {
+  const runAt = (within: string, at: number): string => within.slice(at, at + SHORTEST_ANYWHERE);
+  const pairAt = (within: string, at: number): number => ((within.charCodeAt(at) << 8) ^ within.charCodeAt(at + 1)) & 0xffff;
+  const [runs, shared, pairs] = [new Set<string>(), new Set<string>(), new Uint8Array(0x10000)];
+  for (let at = 0; at + SHORTEST_ANYWHERE <= text.length; at++) {
+    runs.add(runAt(text, at));
+    pairs[pairAt(text, at)] = 1;
+  }
+  for (const value of values)
+    for (let at = 0; at + SHORTEST_ANYWHERE <= value.length; at++)
+      if (pairs[pairAt(value, at)] && runs.has(runAt(value, at))) shared.add(runAt(value, at));
+  return shared;
 }
 
 /** For a message that may quote only a part of a value, as that of `JSON.parse` does. */
 export function hideParts(values: readonly string[], message: string): string {
-  const forms = formsOf(values);
-  if (forms.length === 0) return message;
-  const [all, text] = [forms.join("\0"), hide(forms, message).slice(0, LONGEST_ERROR)];
-  const kept = text.split("");
+  if (values.length === 0) return message;
+  const text = hide(formsOf(values, message.length), message).slice(0, LONGEST_ERROR);
+  const [shared, kept] = [sharedRuns(values, text), text.split("")];
   for (let start = 0, end = SHORTEST_ANYWHERE; end <= text.length; start++, end++)
-    if (all.includes(text.slice(start, end))) kept.fill("\0", start, end);
+    if (shared.has(text.slice(start, end))) kept.fill("\0", start, end);
   return kept.join("").replace(/\0+/g, "***");
 }
 

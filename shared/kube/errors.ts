@@ -61,7 +61,7 @@ function fieldCauses({ code, body }: Reply): string {
 }
 
 export function describeCall(call: Call): string {
-  if (call.verb === "service") return `${call.method} ${call.path} of Service ${objectKey(call)}`;
+  if (call.verb === "service") return `${call.method} ${call.path.replace(/\?.*/s, "")} of Service ${objectKey(call)}`;
   if (call.verb === "discover") return `discover the kinds of ${[call.group, call.version].filter(Boolean).join("/")}`;
   const resource = resourceName(call.resource);
   if (call.verb === "list") return `list ${resource}${call.namespace ? ` in ${call.namespace}` : ""}`;

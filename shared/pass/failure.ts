@@ -20,11 +20,13 @@ const SECRET_SETTING = /TOKEN|SECRET|PASSW|CREDENTIAL|KEY$/i;
 /** A shorter setting is more likely a word such as `true`. */
 const SHORTEST_SECRET_SETTING = 8;
 
-/** The error, its cause, that one's cause, and so on. */
+/** The error, its cause, that one's cause, and so on. A cause that is neither an error nor text, such as a response, ends it. */
 export function chainOf(error: unknown): unknown[] {
   const chain = [error];
-  for (let last = error; last instanceof Error && last.cause !== undefined && chain.length <= MOST_CAUSES;)
-    chain.push((last = last.cause));
+  for (let last = error; last instanceof Error && chain.length <= MOST_CAUSES; chain.push(last)) {
+    last = last.cause;
+    if (!(last instanceof Error) && typeof last !== "string") break;
+  }
   return chain;
 }
 
@@ -47,9 +49,8 @@ function textOf(chain: readonly unknown[], secrets: readonly string[]): string {
     const message = messageOf(error);
     if (!message || said.some((earlier) => earlier.includes(message))) return [];
     said.push(message);
-    // An ApiError never quotes a Secret, and an author wrote a ReconcileError for users. Any other may quote anything.
-    if (error instanceof ApiError) return message;
-    return error instanceof ReconcileError ? hideWhole(secrets, message) : hideParts(secrets, message);
+    // These two are written for users, and quote a value whole if at all. Any other may quote any part of one.
+    return error instanceof ReconcileError || error instanceof ApiError ? hideWhole(secrets, message) : hideParts(secrets, message);
   });
   return shown.join(": ");
 }

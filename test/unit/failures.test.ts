@@ -35,6 +35,12 @@ const cases = {
       throw new ReconcileError("The token is not JSON", { reason: "BadToken", cause }); // wrapped
     });
   },
+  response() {
+    throw new Error("HTTP 500", { cause: Object.create(null) });
+  },
+  async quoted(ctx) {
+    await ctx.get(ConfigMap, secretText(await ctx.get(Secret, "s"), "k"));
+  },
   async setting(ctx) {
     throw new TypeError("invalid header: Bearer " + ctx.config.API_TOKEN); // setting
   },
@@ -96,8 +102,7 @@ test("each kind of failure names the author's line, its step and its causes, and
     "refused",
     "hangs",
     "text",
-    "wrapped",
-    "setting",
+    "wrapped", "response", "quoted", "setting",
   ]);
   const faults = Object.fromEntries(Object.entries(decisions).map(([name, { fault }]) => [name, fault]));
 
@@ -112,6 +117,8 @@ test("each kind of failure names the author's line, its step and its causes, and
     },
     text: { at: at("text"), step: "odd", message: 'the step "odd" failed: only text' },
     wrapped: { at: at("wrapped"), step: "parse", message: expect.stringMatching(/not JSON: Unexpected token.*\*\*\*/) },
+    response: { message: "HTTP 500" },
+    quoted: { message: "cannot get configmaps home/***: no" },
     setting: { at: at("setting"), message: "invalid header: Bearer ***" },
   });
   // An author wrote this message for users, so it gains nothing.
