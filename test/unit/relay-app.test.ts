@@ -37,6 +37,15 @@ async function send(request, { reconcile = () => {}, ...options } = {}) {
 }
 
 describe("the relay app", () => {
+  test("logs a failed pass as one, even if the function's bundle is too old to say where", async () => {
+    const fn = hostFunction("test", widgetController({ reconcile: () => Promise.reject(new Error("no")) }), "one");
+    const old = { ...fn, decide: async (...given) => ({ ...(await fn.decide(...given)), fault: undefined }) };
+    const lines = [];
+    const log = logTo((level, message, fields) => level === "debug" || lines.push({ message, ...fields }));
+    await relayApp(old, { findKey, settings: {}, log }).request("/", signed());
+    expect(lines).toMatchObject([{ message: "pass failed", error: "no", failures: 1 }]);
+  });
+
   test("answers a signed request on any path, and signs the reply", async () => {
     const request = signed();
     const { response, passes } = await send(request);

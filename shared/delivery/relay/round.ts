@@ -1,7 +1,7 @@
 // Answers one round of a pass, and shows it in the function's log, metrics and trace. A round runs the pass from the top
 // again, so only what is new in it is counted.
 import type { HostedFunction } from "../../pass/hosted.js";
-import { endSpan, logEnding, type Ending } from "../../pass/observe.js";
+import { endingOf, endSpan, logEnding, type Ending } from "../../pass/observe.js";
 import { hintAttributes, hintFields } from "../../protocol/hint.js";
 import { callSample, passSamples, ROUND_SAMPLE } from "../../protocol/metrics.js";
 import { parseReceipt } from "../../protocol/receipt.js";
@@ -19,12 +19,11 @@ export interface RoundOptions extends ReplayOptions {
 }
 
 /** It is `undefined` while the pass goes on. The forwarder has yet to store the receipt, and may fail to. */
-function endingOf(reply: PassReply, uid: string): Ending | undefined {
+function endingIn(reply: PassReply, uid: string): Ending | undefined {
   if (reply.next === "gone") return { result: "gone" };
   if (reply.next !== "close") return undefined;
-  const { fault } = reply;
-  if (!fault) return { result: "succeeded" };
-  return { result: "failed", error: fault.message, failures: parseReceipt(reply.receipt, uid)?.failures, fault };
+  const receipt = parseReceipt(reply.receipt, uid);
+  return receipt && endingOf({ result: "answered", receipt }, reply.fault);
 }
 
 /** The calls whose replies this request is the first to carry. A step's outcome has no code. */
@@ -64,7 +63,7 @@ export async function answerRound(fn: HostedFunction, request: RelayRequest, giv
     packed = pack(toJson(reply));
   }
 
-  const ending = endingOf(reply, hint.uid);
+  const ending = endingIn(reply, hint.uid);
   const ms = head.msSpent === undefined ? undefined : Math.round(head.msSpent + performance.now() - began);
   if (ending && !given.sharesLog) logEnding(log, ending, { rounds: head.round, ms });
   if (ending) endSpan(span, ending);
