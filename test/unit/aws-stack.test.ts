@@ -50,6 +50,14 @@ test("the older spellings under provider apply too, and a function's own boundar
   expect(role("akri-sqs")).toMatchObject({ PermissionsBoundary: "arn:one", Path: "/apps/", Tags });
 });
 
+test("a Lambda's metrics go to the stack's namespace, unless the provider or the function names another", async () => {
+  const namespaceWith = async (given) => (await extended(given)).functions["akri-sqs"].environment.ROUSE_METRICS_NAMESPACE;
+  const provider = { environment: { ROUSE_REGISTRY: "ssm:/edge", ROUSE_METRICS_NAMESPACE: "Ours" } };
+  const functions = { "akri-sqs": { environment: { ROUSE_METRICS_NAMESPACE: "Mine" } } };
+  const found = await Promise.all([{}, { provider }, { provider, functions }].map(namespaceWith));
+  expect(found).toEqual([expect.stringMatching(/^Rouse\/.+-prod$/), "Ours", "Mine"]);
+});
+
 test("a Lambda that is given an existing role gets no other", async () => {
   const { functions, role, outputs } = await extended({ functions: { "akri-sqs": { role: ROLE } } });
   expect([functions["akri-sqs"].role, role("akri-sqs")]).toEqual([ROLE, undefined]);

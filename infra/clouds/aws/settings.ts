@@ -66,6 +66,8 @@ export interface LambdaSettings extends Pick<Unit, "key"> {
   logGroup?: string;
   /** Its `ROUSE_LOG_LEVEL`. */
   logLevel?: unknown;
+  /** Its `ROUSE_METRICS_NAMESPACE`, if serverless.yml gives it one. */
+  metricsNamespace?: unknown;
   /** What `provider` adds to every role. */
   sharedRole: RoleSettings;
 }
@@ -189,6 +191,7 @@ export function lambdaFor<U extends Pick<Unit, "key">>(
     environmentKey: own.kmsKeyArn ?? provider.kmsKeyArn,
     logGroup: (own.logs ?? provider.logs?.lambda)?.logGroup,
     logLevel: own.environment?.ROUSE_LOG_LEVEL ?? provider.environment?.ROUSE_LOG_LEVEL,
+    metricsNamespace: own.environment?.ROUSE_METRICS_NAMESPACE ?? provider.environment?.ROUSE_METRICS_NAMESPACE,
     sharedRole: sharedRoleOf(provider),
   };
 }
