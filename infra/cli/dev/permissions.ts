@@ -115,6 +115,11 @@ export function generatedPermissions(options: GeneratedOptions): Permissions {
       throw new Unusable("the roles were stored and have no effect; the cluster may not use RBAC");
     await untilAllowed(limited, newRights(before ?? [], grants), false, REVOKED_WITHIN_MS);
     if (!before) log.info("running under the generated RBAC", { account: `${account.namespace}/${account.name}` });
+    if (!before && !inSandbox && grants.some(({ namespace }) => namespace === undefined)) {
+      log.warn(`whoever can create a pod in ${account.namespace} can use this account's cluster-wide permissions`, {
+        fix: "on a shared cluster, pass --namespace with one of your own, or --admin to make no account",
+      });
+    }
     granted = grants;
     warned = undefined;
   }
