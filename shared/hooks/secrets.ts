@@ -76,13 +76,17 @@ function hide(longestFirst: readonly string[], text: string): string {
 
 /** For a message that an author wrote. It spares short values, such as a user's name, which may be words of the message. */
 export function hideWhole(values: readonly string[], text: string): string {
-  return hide(formsOf(values, text.length).filter(({ length }) => length >= SHORTEST_IN_PROSE), text);
+  return hide(
+    formsOf(values, text.length).filter(({ length }) => length >= SHORTEST_IN_PROSE),
+    text,
+  );
 }
 
 /** Those short runs of the text's characters that are in any value. It reads each value once, as they may be megabytes. */
 function sharedRuns(values: readonly string[], text: string): Set<string> {
   const runAt = (within: string, at: number): string => within.slice(at, at + SHORTEST_ANYWHERE);
-  const pairAt = (within: string, at: number): number => ((within.charCodeAt(at) << 8) ^ within.charCodeAt(at + 1)) & 0xffff;
+  const pairAt = (within: string, at: number): number =>
+    ((within.charCodeAt(at) << 8) ^ within.charCodeAt(at + 1)) & 0xffff;
   const [runs, shared, pairs] = [new Set<string>(), new Set<string>(), new Uint8Array(0x10000)];
   for (let at = 0; at + SHORTEST_ANYWHERE <= text.length; at++) {
     runs.add(runAt(text, at));

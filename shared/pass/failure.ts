@@ -50,7 +50,9 @@ function textOf(chain: readonly unknown[], secrets: readonly string[]): string {
     if (!message || said.some((earlier) => earlier.includes(message))) return [];
     said.push(message);
     // These two are written for users, and quote a value whole if at all. Any other may quote any part of one.
-    return error instanceof ReconcileError || error instanceof ApiError ? hideWhole(secrets, message) : hideParts(secrets, message);
+    return error instanceof ReconcileError || error instanceof ApiError
+      ? hideWhole(secrets, message)
+      : hideParts(secrets, message);
   });
   return shown.join(": ");
 }

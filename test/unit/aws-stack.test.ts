@@ -51,7 +51,8 @@ test("the older spellings under provider apply too, and a function's own boundar
 });
 
 test("a Lambda's metrics go to the stack's namespace, unless the provider or the function names another", async () => {
-  const namespaceWith = async (given) => (await extended(given)).functions["akri-sqs"].environment.ROUSE_METRICS_NAMESPACE;
+  const namespaceWith = async (given) =>
+    (await extended(given)).functions["akri-sqs"].environment.ROUSE_METRICS_NAMESPACE;
   const provider = { environment: { ROUSE_REGISTRY: "ssm:/edge", ROUSE_METRICS_NAMESPACE: "Ours" } };
   const functions = { "akri-sqs": { environment: { ROUSE_METRICS_NAMESPACE: "Mine" } } };
   const found = await Promise.all([{}, { provider }, { provider, functions }].map(namespaceWith));

@@ -102,7 +102,10 @@ test("each kind of failure names the author's line, its step and its causes, and
     "refused",
     "hangs",
     "text",
-    "wrapped", "response", "quoted", "setting",
+    "wrapped",
+    "response",
+    "quoted",
+    "setting",
   ]);
   const faults = Object.fromEntries(Object.entries(decisions).map(([name, { fault }]) => [name, fault]));
 

@@ -66,7 +66,11 @@ function addLambda(
     package: { individually: true, artifact: artifactPath(lambda) },
     timeout: lambda.timeoutSeconds,
     ...trigger,
-    environment: { ROUSE_METRICS_NAMESPACE: lambda.metricsNamespace ?? metricNamespace(deployment), ...own.environment, ...trigger.environment },
+    environment: {
+      ROUSE_METRICS_NAMESPACE: lambda.metricsNamespace ?? metricNamespace(deployment),
+      ...own.environment,
+      ...trigger.environment,
+    },
   };
   // A function that takes this one's place may name the role that is made here.
   if (!own.role || hasCode(own)) {

@@ -63,8 +63,15 @@ scenarios("backup and restore", { deliveries: ["local"], controllers: database }
     await Promise.all([rouse.settle(), recordInstall(rouse, database)]);
     await rouse.stop();
     const { id: kind } = database.description.sources.find((source) => source.kind === "Secret");
-    const inputs = [{ kind, namespace, name: "not-yours", fingerprint: "x" }, { kind, namespace: "", selector: "", fingerprint: "x" }];
-    const forged = formatReceipt({ ...receiptOf(await rouse.get(Database, "shop"), "database"), inputs, hint: "forged" });
+    const inputs = [
+      { kind, namespace, name: "not-yours", fingerprint: "x" },
+      { kind, namespace: "", selector: "", fingerprint: "x" },
+    ];
+    const forged = formatReceipt({
+      ...receiptOf(await rouse.get(Database, "shop"), "database"),
+      inputs,
+      hint: "forged",
+    });
     await rouse.patch(Database, "shop", { status: { receipts: { database: forged } } }, { subresource: "status" });
 
     const file = join(tempFolder(context), "backup.json");
