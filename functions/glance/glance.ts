@@ -70,23 +70,30 @@ export const glanceController = defineController({
     // Until the work is done the rest of the Job counts too, or a pod that cannot start would outlive its correction.
     const key = done?.startsWith(work) ? done : `${work}-${digestUnder(config, job.spec)}`;
     const keep = glance.spec.preserveJobs;
-    const synced = await runJob(ctx, "dbsync", job, { key, keep });
-    if (limits) await runJob(ctx, "limits", limits, { key: digestUnder(config, limits.spec), keep });
-    else delete ctx.status.hash?.limits;
+    async function runJobs(): Promise<boolean> {
+      const synced = await runJob(ctx, "dbsync", job, { key, keep });
+      if (limits) await runJob(ctx, "limits", limits, { key: digestUnder(config, limits.spec), keep });
+      else delete ctx.status.hash?.limits;
+      return synced;
+    }
+    const jobs = runJobs();
 
-    // An API that exists takes a new image only once the database has been migrated for it.
-    const preserve = synced ? [] : ["spec.containerImage"];
     const wanted = glanceApisFor(glance, (name) => {
       // An apply cannot remove the note that a refusal patched in until it has written one itself.
       const stale = existing.some((api) => apiNameOf(api) === name && noteOn(api));
       return noteFor(name, ignored) || (stale ? "" : undefined);
     });
     const removed = existing.filter((api) => !wanted.some(({ metadata }) => metadata.name === api.metadata.name));
+    const applied = wanted.map(async (api) => {
+      // An API that exists takes a new image only once the database has been migrated for it. A new one need not wait.
+      const mayUpgrade = all.some(({ metadata }) => metadata.name === api.metadata.name) && (await jobs);
+      return ctx.apply(api, { preserve: mayUpgrade ? [] : ["spec.containerImage"] });
+    });
     const [apis] = await Promise.all([
-      Promise.all(wanted.map((api) => ctx.apply(api, { preserve }))),
-      ctx.prune(Job),
+      Promise.all(applied),
+      jobs.then(() => ctx.prune(Job)),
       ...removed.map((api) => ctx.delete(api)),
-    ]);
+    ]).finally(() => jobs); // The Jobs go on even if an API is rejected.
     Object.assign(ctx.status, statusFrom(apis), {
       databaseHostname: databaseHostOf(glance),
       notificationBusSecret: bus && busSecret,
