@@ -2,7 +2,6 @@ import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import { MEMBER_CONTROLLER } from "../../shared/fleet/names.js";
 import type { Connection, Transport } from "../../shared/kube/transport.js";
-import { COUNTED_AT, PRIMARIES, stateSamples } from "../../shared/protocol/metrics.js";
 import { untilAborted } from "../../shared/runtime/shutdown.js";
 import { messageOf } from "../../shared/runtime/text.js";
 import type { Census } from "../forwarder/census.js";
@@ -19,7 +18,7 @@ import { namespacesFor } from "../link/parcel-function.js";
 import type { Hooks } from "../webhook/hooks.js";
 import { checkGrants, checkRecords } from "./preflight.js";
 import type { ReplicaFlags } from "./replica-options.js";
-import type { ProcessTelemetry } from "./telemetry.js";
+import { metricsByController, type ProcessTelemetry } from "./telemetry.js";
 
 /** What makes the forwarder's cluster a member of a fleet. */
 export interface Membership {
@@ -46,14 +45,6 @@ const isHub = ({ functions }: ForwarderOptions): boolean =>
   functions.some(({ description }) => description.controllers.some(({ name }) => name === MEMBER_CONTROLLER));
 
 type ServedOptions = ForwarderOptions & { telemetry?: ProcessTelemetry };
-
-/** A standby counts no primaries, so that those of a former term do not outlast it. */
-function byController({ cluster, telemetry }: ServedOptions, forwarder: Forwarder | undefined): string {
-  for (const name of [PRIMARIES, COUNTED_AT]) telemetry?.store?.forget(name);
-  for (const counts of forwarder?.states() ?? [])
-    telemetry?.meter?.({ cluster, controller: counts.controller }, stateSamples(counts, Date.now()));
-  return telemetry?.store?.text() ?? "";
-}
 
 async function forwardUntil(
   options: ServedOptions,
@@ -96,7 +87,7 @@ async function forwardUntil(
   const pages = forwarderPages(
     options.cluster,
     vitals,
-    () => byController(options, forwarder) + (members?.text() ?? ""),
+    () => metricsByController(options, forwarder) + (members?.text() ?? ""),
   );
   const monitor = replica?.listen && (await serveMetrics(replica.listen, pages));
   if (monitor) log.info("serving health and metrics", { port: monitor.port });

@@ -1,7 +1,9 @@
 // The metrics and the tracing of a command that runs until it is stopped.
+import { COUNTED_AT, PRIMARIES, stateSamples } from "../../shared/protocol/metrics.js";
 import type { Log } from "../../shared/runtime/log.js";
 import type { Telemetry } from "../../shared/runtime/telemetry.js";
 import { MetricStore, processMetrics } from "../../shared/telemetry/prometheus.js";
+import type { Forwarder } from "../forwarder/forwarder.js";
 import { serveMetrics, type Address } from "../forwarder/monitor.js";
 
 export interface ProcessTelemetry extends Telemetry {
@@ -19,6 +21,17 @@ export async function telemetryFor(
   const otlp = mayTrace ? await import("../../shared/telemetry/otlp.js") : undefined;
   const tracer = otlp?.tracerFrom(process.env, { service: `rouse-${side}`, batches: true }, log);
   return { store, meter: store?.meter, tracer };
+}
+
+/** A standby has no forwarder and counts no primaries, so that those of a former term do not outlast it. */
+export function metricsByController(
+  { cluster, telemetry }: { cluster: string; telemetry?: ProcessTelemetry },
+  forwarder: Forwarder | undefined,
+): string {
+  for (const name of [PRIMARIES, COUNTED_AT]) telemetry?.store?.forget(name);
+  for (const counts of forwarder?.states() ?? [])
+    telemetry?.meter?.({ cluster, controller: counts.controller }, stateSamples(counts, Date.now()));
+  return telemetry?.store?.text() ?? "";
 }
 
 /** Runs the work of `serve` or `worker` with its metrics served at `listen`, and sends the last spans when it ends. */

@@ -8,7 +8,10 @@ export function failingPasses(logs: readonly { message: string; fields: LogField
   const last = new Map(
     logs
       .filter(({ message }) => OUTCOMES.includes(message))
-      .map(({ fields }) => [`${fields.controller} over ${fields.name}`, fields.error]),
+      .map(({ fields }) => [`${fields.controller} over ${fields.name}`, fields]),
   );
-  return [...last].flatMap(([pass, error]) => (error ? `The last pass of ${pass} failed: ${error}` : [])).slice(-MOST);
+  return [...last]
+    .filter(([, { error }]) => error)
+    .map(([pass, { error, at }]) => `The last pass of ${pass} failed: ${error}${at ? ` (at ${at})` : ""}`)
+    .slice(-MOST);
 }

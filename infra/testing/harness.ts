@@ -11,6 +11,7 @@ import { systemClock } from "../../shared/runtime/clock.js";
 import { logTo, type Log, type LogFields, type LogLevel } from "../../shared/runtime/log.js";
 import { messageOf } from "../../shared/runtime/text.js";
 import { MetricStore } from "../../shared/telemetry/prometheus.js";
+import { authorsLines } from "../build/authors-line.js";
 import { startForwarder, type Forwarder, type ForwarderStats } from "../forwarder/forwarder.js";
 import type { Tuning } from "../forwarder/tuning.js";
 import { servesHooks } from "../install/hooks.js";
@@ -221,7 +222,7 @@ export class Harness extends TestClient {
    */
   async start(deploy?: HarnessOptions["controllers"]): Promise<void> {
     await this.stop();
-    if (deploy) await this.#deploy(hostFunction("test", deploy, randomBytes(6).toString("hex")));
+    if (deploy) await this.#deploy(hostFunction("test", deploy, randomBytes(6).toString("hex"), authorsLines));
     const { delivery: name = "local", settings = {}, timeoutMs, tuning, wire = WIRINGS[name] } = this.#options;
     const [log, telemetry] = [this.#log, { meter: this.#metrics.meter }];
     const transport: Transport = {
@@ -379,7 +380,7 @@ export async function startHarness(options: HarnessOptions): Promise<Harness> {
   const { cluster, delivery = "local", installCrds = true, start = true } = options;
   if (!Object.hasOwn(WIRINGS, delivery))
     throw new Error(`there is no delivery ${JSON.stringify(delivery)}; choose from ${Object.keys(WIRINGS).join(", ")}`);
-  const whole = hostFunction("test", options.controllers, "test");
+  const whole = hostFunction("test", options.controllers, "test", authorsLines);
   const fn = (options.confinedTo && whole.confinedTo?.(options.confinedTo)) ?? whole;
   const admin = connectAs(cluster, cluster.adminToken);
   const client = new TestClient(admin, `test-${randomBytes(4).toString("hex")}`);

@@ -32,9 +32,11 @@ export function chainOf(error: unknown): unknown[] {
 
 /** What the pass has seen that a message must not repeat. */
 function secretsOf({ secrets, input, host, controller }: Attempt): string[] {
-  const settings = Object.entries(controller.options.config ? host.settings : {}).flatMap(([name, value = ""]) =>
-    SECRET_SETTING.test(name) && value.length >= SHORTEST_SECRET_SETTING ? value : [],
-  );
+  // Only these values are read, because `rouse plan` masks every setting that a pass reads.
+  const settings = Object.keys(controller.options.config ? host.settings : {})
+    .filter((name) => SECRET_SETTING.test(name))
+    .map((name) => host.settings[name] ?? "")
+    .filter((value) => value.length >= SHORTEST_SECRET_SETTING);
   const prefetched = (input.prefetched ?? []).flatMap(({ call, reply }) =>
     "resource" in call && call.resource.plural === "secrets" ? [reply.body] : [],
   );

@@ -68,7 +68,10 @@ export function resolveAll(
     .filter(({ source, namespace }) => reaches(source, attempt.namespace, { namespace, name: place.name }));
   const what = [kind.kind, place.name, place.namespace && `in ${place.namespace}`].filter(Boolean).join(" ");
   if (!best) {
-    throw new ReconcileError(`cannot ${use} ${what}: the controller's "${DECLARED_IN[use]}" does not reach it`, {
+    const problem = `cannot ${use} ${what}: the controller's "${DECLARED_IN[use]}" does not reach it`;
+    const elsewhere = place.namespace && place.namespace !== attempt.namespace && declared[0]?.namespaced;
+    const fix = elsewhere ? `; to allow that, declare the kind with .in(namespace) or .anywhere()` : "";
+    throw new ReconcileError(problem + fix, {
       reason: "OutOfScope",
       permanent: true,
     });

@@ -51,7 +51,7 @@ const isRefused = (team) => /not currently held/.test(conditionOf(team, "Reconci
 test("a missing permission shows with its fix, the roles follow each save, and --admin does without them", async (context) => {
   const { save, dev: start } = teamProject(context);
   const client = cluster.in("default");
-  const dev = start();
+  const dev = start("--listen", "127.0.0.1:0");
   await dev.logged("watching");
   await client.create(Team, { metadata: { name: "first" }, spec: {} });
   await client.until(Team, "first", isRefused);
@@ -69,6 +69,12 @@ test("a missing permission shows with its fix, the roles follow each save, and -
   await untilReloads(dev, 2);
   await client.create(Team, { metadata: { name: "second" }, spec: {} });
   await client.until(Team, "second", isRefused);
+  // Its metrics outlast a reload: the first Team's pass succeeded under the earlier code.
+  const { port } = await dev.logged("serving health and metrics");
+  const metrics = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
+  for (const result of ["succeeded", "failed"])
+    expect(metrics).toMatch(new RegExp(`^rouse_passes_total{.*controller="team".*result="${result}".*} [1-9]`, "m"));
+  expect(metrics).toMatch(/^rouse_primaries_by_state{.*controller="team"/m);
   expect((await dev.stop("SIGINT")).code).toBe(0);
   expect(await devObjects()).toEqual([]);
 

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import type { LogLevel } from "../../../shared/runtime/log.js";
 import type { DevOptions } from "../dev/develop.js";
 import { clusterOption, functionsOption, logFor, logLevelOption, namespacesOption, withExample } from "../options.js";
-import { withWebhookOptions } from "../replica-options.js";
+import { listenOption, withWebhookOptions } from "../replica-options.js";
 
 async function dev(flags: DevOptions & { logLevel: LogLevel }): Promise<void> {
   const { develop } = await import("../dev/develop.js");
@@ -21,6 +21,7 @@ export function addDevCommand(program: Command): void {
     .option("--context <name>", "use this kubeconfig context instead of a sandbox")
     .option("--kubeconfig <path>", "use this kubeconfig instead of a sandbox")
     .option("--admin", 'run with your own permissions, and not under the RBAC that "rouse render" generates')
+    .addOption(listenOption())
     .addOption(clusterOption())
     .addOption(logLevelOption())
     .action(dev);

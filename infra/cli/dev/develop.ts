@@ -8,6 +8,7 @@ import { outliveStrayPromises, promptShutdownSignal } from "../../../shared/runt
 import { messageOf } from "../../../shared/runtime/text.js";
 import { authorsLines } from "../../build/authors-line.js";
 import { findFunctions, type FunctionSource } from "../../build/sources.js";
+import { forwarderPages, serveMetrics, type Address, type Monitor } from "../../forwarder/monitor.js";
 import { prepareRecords } from "../../install/crds.js";
 import { INSTALL } from "../../install/names.js";
 import { recordsGrant } from "../../install/rbac.js";
@@ -16,6 +17,7 @@ import { startSandbox } from "../../sandbox/index.js";
 import { connectOrExplain } from "../connect.js";
 import { lacking } from "../preflight.js";
 import type { WebhookFlags } from "../replica-options.js";
+import { metricsByController, telemetryFor } from "../telemetry.js";
 import { devHooks } from "./hooks.js";
 import { generatedPermissions, ownPermissions } from "./permissions.js";
 import { createReloader, type Reloader } from "./reloader.js";
@@ -28,6 +30,7 @@ export interface DevOptions extends KubeconfigOptions, WebhookFlags {
   namespace?: string[];
   cluster: string;
   admin?: boolean;
+  listen?: Address;
 }
 
 function firstCommand(sources: readonly FunctionSource[]): string | undefined {
@@ -59,7 +62,9 @@ export async function develop(options: DevOptions, log: Log): Promise<void> {
   const cluster = checkClusterName(options.cluster);
   const sources = findFunctions(functions);
   const named = options.context !== undefined || options.kubeconfig !== undefined;
+  const telemetry = await telemetryFor("forwarder", options.listen, log);
   const sandbox = named ? undefined : await startSandbox({ onProgress: (line) => log.info(line) });
+  let monitor: Monitor | undefined;
   try {
     const signal = promptShutdownSignal();
     const own = await connectOrExplain(sandbox ? { kubeconfig: sandbox.kubeconfig } : options);
@@ -80,15 +85,24 @@ export async function develop(options: DevOptions, log: Log): Promise<void> {
       permissions,
       installNamespace,
       onNewKinds,
+      telemetry,
       hooks: devHooks({ ...options, ...shared }),
     });
+    const pages = forwarderPages(
+      cluster,
+      () => ({ stats: reloader.forwarder()?.stats(), electionProblem: undefined, stopping: signal.aborted }),
+      () => metricsByController({ cluster, telemetry }, reloader.forwarder()),
+    );
     try {
+      monitor = options.listen && (await serveMetrics(options.listen, pages));
+      if (monitor) log.info("serving health and metrics", { port: monitor.port });
       await reloadOnSave(reloader, log, signal);
     } finally {
       await reloader.stop().finally(() => permissions.stop());
       connection.close();
     }
   } finally {
-    await sandbox?.stop();
+    monitor?.close();
+    await Promise.all([telemetry.tracer?.flush(), sandbox?.stop()]);
   }
 }

@@ -2,6 +2,7 @@ import { localDelivery } from "../../../shared/delivery/local/send.js";
 import type { Connection } from "../../../shared/kube/transport.js";
 import type { HostedFunction } from "../../../shared/pass/hosted.js";
 import type { Log } from "../../../shared/runtime/log.js";
+import type { Telemetry } from "../../../shared/runtime/telemetry.js";
 import { messageOf } from "../../../shared/runtime/text.js";
 import { checkControllerNames } from "../../build/controller-names.js";
 import { loadBundle } from "../../build/load.js";
@@ -23,6 +24,7 @@ export interface ReloaderOptions {
   installNamespace?: string;
   cluster: string;
   log: Log;
+  telemetry: Telemetry;
   hooks: DevHooks;
   /** Called after installing a CRD for the first time. */
   onNewKinds?(): Promise<void>;
@@ -31,6 +33,8 @@ export interface ReloaderOptions {
 export interface Reloader {
   /** Runs the code as it is saved now. If that throws, what ran before goes on running. */
   reload(): Promise<void>;
+  /** It is `undefined` until the code has loaded once. */
+  forwarder(): Forwarder | undefined;
   stop(): Promise<void>;
 }
 
@@ -42,7 +46,7 @@ function adviseOnRefusal(cause: unknown): never {
 }
 
 export function createReloader(options: ReloaderOptions): Reloader {
-  const { connection, permissions, namespaces, cluster, log, hooks } = options;
+  const { connection, permissions, namespaces, cluster, log, telemetry, hooks } = options;
   const installed = new Set<string>();
   let running: Forwarder | undefined;
   let loaded: string | undefined;
@@ -76,7 +80,7 @@ export function createReloader(options: ReloaderOptions): Reloader {
 
       const functions = hosted.map((fn) => ({
         description: fn.description,
-        delivery: localDelivery(fn, { transport: permissions.connection, settings: process.env, log }),
+        delivery: localDelivery(fn, { transport: permissions.connection, settings: process.env, log, telemetry }),
       }));
       await hooks.serve(functions, () => installCrdsOf(hosted));
       await preflight(connection, descriptions, ["forwarder", "function"], namespaces);
@@ -94,11 +98,13 @@ export function createReloader(options: ReloaderOptions): Reloader {
         connection: permissions.connection,
         functions,
         log,
+        telemetry,
       });
       loaded = code;
       const fields = { server: connection.server, functions: descriptions.map(({ name }) => name).join() };
       void running.synced.then(() => log.info(message, fields));
     },
+    forwarder: () => running,
     async stop() {
       await running?.stop();
       await hooks.stop();

@@ -28,7 +28,7 @@ function installVerdict(scope: Scope): Verdict {
   if (!install) {
     const names = descriptions.map(({ name }) => name).join(", ");
     const unknown = scope.sweeps ? "" : ", and not whether a forwarder is up";
-    const fix = `fine for "rouse run"; else pass --install-namespace, or: ${applyLine(scope, "render …")}`;
+    const fix = `fine for "rouse dev" and "rouse run"; else pass --install-namespace, or: ${applyLine(scope, "render …")}`;
     return warn(
       `${absence}; checking ${names} from this machine's code${unknown}`,
       scope.hidden ? "run this as a cluster administrator" : fix,

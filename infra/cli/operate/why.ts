@@ -122,7 +122,10 @@ function adviceFor(scope: Scope, finding: Finding): string[] {
   if (inputs.some(({ state }) => state === "unknown")) {
     advice.push("An unknown input is one that this account may not read, or that other code declared.");
   }
-  if (absence && state !== "ready") advice.push(`The deployed epoch was not compared: ${absence}.`);
+  if (absence && state !== "ready") {
+    const normal = scope.hidden ? "" : ' That is normal under "rouse dev" and "rouse run".';
+    advice.push(`The deployed epoch was not compared: ${absence}.${normal}`);
+  }
   return advice;
 }
 

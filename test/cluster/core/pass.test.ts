@@ -167,7 +167,7 @@ scenarios("a pass", { controllers: mirror }, (scenario) => {
     await createWidget(rouse);
     for (const [spec, message] of [
       [{ ref: "kind" }, /Secret: add it to the controller's "reads"/],
-      [{ ref: "kube-system" }, /ConfigMap one in kube-system.*does not reach it/],
+      [{ ref: "kube-system" }, /ConfigMap one in kube-system.*does not reach it.*\.in\(namespace\) or \.anywhere\(\)/],
       [{ ref: null, value: "../secrets/x" }, /not a valid ConfigMap name/],
     ]) {
       await editWidget(rouse, spec);

@@ -15,7 +15,7 @@ test.concurrent("a wait that gives up says what it saw, and why the last pass fa
   await rouse.create(Memo, hello);
   await rouse.settle();
   await expect(rouse.until(Secret, "hello", undefined, soon)).rejects.toThrow(
-    /Secret hello to exist: .*not found\nThe last pass of memo over hello failed: .*Secret/,
+    /Secret hello to exist: .*not found\nThe last pass of memo over hello failed: .*Secret.* \(at test\/cluster\/examples\/harness.test.ts:13\)/,
   );
   await expect(rouse.until(Memo, "hello", async () => false, soon)).rejects.toThrow("its status is");
   await expect(rouse.untilGone(Memo, "hello", soon)).rejects.toThrow("nothing has deleted it");
