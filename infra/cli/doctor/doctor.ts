@@ -147,7 +147,7 @@ async function finalizerVerdicts(scope: Scope, flags: DoctorFlags): Promise<Verd
       .map(({ code, message }) =>
         warn(
           `some kinds were not checked: ${message}`,
-          code === 403 ? "run this as a cluster administrator" : "mend this cause, and run the check again",
+          code === 403 ? "run this as a cluster administrator" : "fix this cause, and run the check again",
         ),
       ),
   ];

@@ -25,7 +25,7 @@ import { holdsUpCollection, stepsToStore, versionsOf, whatFails } from "../../we
 import { readObject, webhooksOf } from "../../webhook/targets.js";
 import { applyLine, forwarderLogLine, kubectlLine, renderAgain, rouseLine } from "../operate/advice.js";
 import type { Scope } from "../operate/scope.js";
-import { fail, ok, warn, type Verdict } from "./check.js";
+import { fail, mendConversion, ok, warn, type Verdict } from "./check.js";
 
 /** A certificate is renewed when it has eleven months left, so one this close to its end is not being renewed. */
 const EXPIRY_WARNING_MS = 60 * 24 * 3_600_000;
@@ -154,11 +154,13 @@ async function conversionVerdict(scope: Scope, name: string): Promise<Verdict> {
   let tried = false;
   // One object is stored in one version, so to read it in each is to have it converted.
   for (const version of converted.length > 0 ? [...converted, stored.version] : []) {
-    const list: Call = { verb: "list", resource: { ...stored, version }, limit: 1 };
-    const reply = await scope.connection.call(list);
-    if (!succeeded(reply) && reply.code !== 403 && reply.code !== 404)
-      return fail(`${what} fails, so ${whatFails(crd)}: ${causeOf(reply)}`, mendServer(scope));
-    tried ||= reply.code !== 404 && bodyOf<{ items: unknown[] }>(list, reply).items.length > 0;
+    // Every object is listed, because a conversion may throw for only one.
+    const list = { resource: { ...stored, version }, metadataOnly: true };
+    const listed = await listPages(scope.connection, list, () => (tried = true));
+    if (!("failed" in listed) || listed.failed.code === 404) continue;
+    if (listed.failed.code === 403) throw new ApiError({ verb: "list", ...list }, listed.failed);
+    const cause = causeOf(listed.failed);
+    return fail(`${what} fails, so ${whatFails(crd)}: ${cause}`, mendConversion(cause) ?? mendServer(scope));
   }
   const detail = `${what} ${tried ? "answers" : "is published"}. While the function is down, ${whatFails(crd)}`;
   if (!holdsUpCollection(crd)) return ok(detail);

@@ -25,7 +25,7 @@ export async function queueVerdicts(scope: Scope, route: Route): Promise<Verdict
         `deploy the function, or ${correctUrl(route, "--queue-url")}, which is among the stack's outputs`,
       );
     const isSilence = /^(Abort|Timeout)Error$/.test(name) || readPath(cause, ["code"]) !== undefined;
-    return fail(detail, isSilence ? mendLink(scope, route, "--queue-url") : "mend this cause, and run the check again");
+    return fail(detail, isSilence ? mendLink(scope, route, "--queue-url") : "fix this cause, and run the check again");
   }
   async function hints(name: string): Promise<Verdict> {
     const url = urlOf(name);

@@ -5,6 +5,7 @@ import type { HostedFunction } from "../../../shared/pass/hosted.js";
 import { messageOf } from "../../../shared/runtime/text.js";
 import { versionIn } from "../../../shared/schema/converter.js";
 import type { ResourceDefinition } from "../../../shared/schema/definition.js";
+import { KEPT_PREFIX } from "../../../shared/schema/kept.js";
 import { otherVersion } from "../../../shared/schema/versions.js";
 import { isRousesCrd } from "../../install/crds.js";
 import { UsageError } from "../usage.js";
@@ -31,6 +32,8 @@ export interface Migration {
   rewritten: number;
   /** The field managers that had written in another version, each with the number of its objects. */
   writers: { manager: string; version: string; objects: number }[];
+  /** The annotations that hold values which the conversion to the stored version left out, each with one of its objects. */
+  kept: { annotation: string; objects: number; example: string }[];
   /** How many children had an owner reference to another version than the main one. */
   children: number;
   /** If there are any, no version was retired. */
@@ -73,7 +76,10 @@ async function rewriteObjects(
 
   function isDue(object: KubeObject): boolean {
     const [key, old] = [objectKey(object.metadata), entriesOfOtherVersions(object, version)];
-    if (!seen.has(key)) countWriters(result, old);
+    if (!seen.has(key)) {
+      countWriters(result, old);
+      if (version === stored) countKept(result, object);
+    }
     result.objects = seen.add(key).size;
     return old.length > 0 || (storing && leftAt.get(key) !== object.metadata.resourceVersion);
   }
@@ -115,6 +121,14 @@ function countWriters({ writers }: Migration, entries: ReturnType<typeof entries
   }
 }
 
+function countKept({ kept }: Migration, { metadata }: KubeObject): void {
+  for (const annotation of Object.keys(metadata.annotations ?? {}).filter((key) => key.startsWith(KEPT_PREFIX))) {
+    const known = kept.find((each) => each.annotation === annotation);
+    if (known) known.objects++;
+    else kept.push({ annotation, objects: 1, example: objectKey(metadata) });
+  }
+}
+
 async function migrateResource(
   transport: Transport,
   functions: Functions,
@@ -131,6 +145,7 @@ async function migrateResource(
     objects: 0,
     rewritten: 0,
     writers: [],
+    kept: [],
     children: 0,
     failures,
   };

@@ -2,6 +2,22 @@ import { counted, type Line } from "../operate/output.js";
 import type { Migration } from "./migrate.js";
 import { MAX_FAILURES } from "./visit.js";
 
+const MOST_KEPT = 5;
+
+/** A conversion that forgets an optional field compiles, so this is the last chance to notice. */
+function keptLines({ kept, storedVersion }: Migration): Line[] {
+  if (kept.length === 0) return [];
+  const shown = kept.slice(0, MOST_KEPT);
+  return [
+    { text: `  warning: these annotations hold values that are not in the spec of ${storedVersion}`, colour: "yellow" },
+    ...shown.map(
+      ({ annotation, objects, example }) => `    ${annotation} on ${counted(objects, "object")}, such as ${example}`,
+    ),
+    ...(kept.length > shown.length ? [`    and ${kept.length - shown.length} more`] : []),
+    `  If the conversion should not leave them out, correct it. It does not repair an object that is stored as ${storedVersion}.`,
+  ];
+}
+
 function linesOf(migration: Migration, dryRun: boolean): Line[] {
   const { resource, storedVersion, retired, objects, rewritten, writers, children, failures } = migration;
   const did = (past: string, plain: string): string => (dryRun ? `would ${plain}` : past);
@@ -33,5 +49,5 @@ function linesOf(migration: Migration, dryRun: boolean): Line[] {
 export function migrationLines(migrations: readonly Migration[], dryRun = false): Line[] {
   if (migrations.length === 0)
     return ["This cluster has no CRD that Rouse installed for these functions. See --functions."];
-  return migrations.flatMap((migration) => linesOf(migration, dryRun));
+  return migrations.flatMap((migration) => [...linesOf(migration, dryRun), ...keptLines(migration)]);
 }

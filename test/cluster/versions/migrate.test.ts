@@ -1,6 +1,8 @@
 import { defineResource, z } from "rouse";
 import { expect, inject, test } from "vitest";
+import { hookVerdicts } from "../../../infra/cli/doctor/hooks.js";
 import { CRDS } from "../../../infra/install/crds.js";
+import { hostFunction } from "../../../shared/pass/hosted.js";
 import { harnessFor } from "../../support/scenarios.js";
 import { controllerFor, siteFor, writersOf } from "./site.js";
 
@@ -48,6 +50,23 @@ test.concurrent("after a migration, objects are read, applied and deleted with t
   expect((await site.migrate()).text).toMatch(/nothing to migrate, with 2 objects stored as v1$/);
   expect(await site.kubectl(["delete", `shops.${site.group}`, "a"])).toMatchObject({ code: 0, stderr: "" });
   expect((await site.kubectl(["get", `shops.${site.group}`, "-o", "name"])).stdout).toBe(`shop.${site.group}/b\n`);
+});
+
+test.concurrent("a dry run warns of the values that a conversion leaves out", async (context) => {
+  const site = await siteWith(context, {
+    a: { image: "shop", size: 1 },
+    b: { image: "shop", size: 2 },
+    c: { image: "shop" },
+  });
+  const { v1alpha1 } = site.moved.definition.versions;
+  const spec = { ...v1alpha1.spec, toMain: ({ image }) => ({ image }) };
+  await site.install(defineResource({ ...site.moved.definition, versions: { v1alpha1: { ...v1alpha1, spec } } }));
+  const warning = `kept.rouse.dev/v1alpha1.size on 2 objects, such as ${site.client.namespace}/a`;
+  expect((await site.migrate({ dryRun: true })).text).toContain(warning);
+
+  await site.install(site.moved);
+  expect(await site.migrate()).toMatchObject({ kept: [], retired: ["v1alpha1"] });
+  expect((await site.client.get(site.moved, "b")).spec.replicas).toBe(2);
 });
 
 test.concurrent("a migration causes no pass", async (context) => {
@@ -102,6 +121,21 @@ test.concurrent(
     await site.client.patch(site.first, "bad", { spec: { image: "mended" } });
     await site.install(site.moved);
     expect(await site.migrate()).toMatchObject({ objects: 2, retired: ["v1alpha1"] });
+  },
+);
+
+test.concurrent(
+  "doctor finds the one object that a conversion throws for, and says where the line is",
+  async (context) => {
+    const site = await siteWith(context, { first: { image: "shop" }, last: { image: "poison" } });
+    const descriptions = [hostFunction("test", controllerFor(site.moved), "test").description];
+    expect(await hookVerdicts({ connection: site.admin, descriptions, installNamespace: "none" })).toEqual([
+      {
+        result: "fail",
+        detail: expect.stringContaining("/last from v1alpha1"),
+        fix: expect.stringContaining("a hook failed"),
+      },
+    ]);
   },
 );
 
