@@ -75,13 +75,15 @@ scenarios("a plan with steps", { controllers: mirror, deliveries: ["local"], sta
           reading(() => {}),
         )
       ).text,
-    ).toContain("would fail: no such order");
+    ).toContain('would fail: the step "look" failed: no such order');
     const { passes } = await planned(
       rouse,
       reading((ctx) => ctx.step("order", () => {})),
     );
     expect(passes[0].error).toBeUndefined();
-    expect(passes[0].stoppedAt).toContain("(no such order) that may come from the lack of an earlier step");
+    expect(passes[0].stoppedAt).toContain(
+      '(the step "look" failed: no such order) that may come from the lack of an earlier step',
+    );
   });
 
   const counter = defineController({
