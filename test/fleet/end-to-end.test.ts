@@ -1,7 +1,9 @@
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { FleetApp, Member } from "rouse/fleet";
 import { conditionOf, startHarness, startSandbox } from "rouse/testing";
 import { expect, test } from "vitest";
+import { freePort } from "../../infra/sandbox/ports.js";
 import { Configuration } from "../../functions/akri/resources.js";
 import fleet from "../../functions/fleet/index.js";
 import { runCli, startCli, tempFolder } from "../support/cli.js";
@@ -25,6 +27,17 @@ test("a hub on sqs shows the readiness of an Akri Configuration in a member", as
   await hub.patch(Member, "shop", { spec: { silentAfter: "32s" } });
   startCli(context, ["run", "--functions", "akri", "--hub", file, "--install-crds"], at);
   await hub.until(Member, "shop", (member) => conditionOf(member, "Connected")?.status === "True");
+
+  const doctor = (path) => runCli(context, ["doctor", "--functions", "parcel", "--hub", path], at);
+  const wrong = `${file}.wrong`;
+  writeFileSync(
+    wrong,
+    readFileSync(file, "utf8").replace(/server: .*/, `server: https://127.0.0.1:${await freePort()}`),
+  );
+  expect(await Promise.all([file, wrong].map(doctor))).toMatchObject([
+    { stdout: expect.stringMatching(/ok +hub +the hub last heard from shop/) },
+    { code: 3, stdout: expect.stringMatching(/fail +hub +this machine cannot reach the hub at .*\n.*--hub-url URL/) },
+  ]);
 
   const isReady = (object) => conditionOf(object, "Ready")?.status === "True";
   await hub.create(FleetApp, { metadata: { name: "cameras" }, spec: { selector: {}, manifests: camera() } });

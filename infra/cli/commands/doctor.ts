@@ -3,7 +3,7 @@ import { relayIdentityOption, repeated } from "../delivery-options.js";
 import type { DoctorFlags } from "../doctor/doctor.js";
 import { allNamespacesOption, FOUND, operating, staleAfterOption } from "../operate/flags.js";
 import { finish } from "../operate/output.js";
-import { registryOption } from "../options.js";
+import { registryOption, word } from "../options.js";
 
 async function run(flags: DoctorFlags): Promise<void> {
   const { openScope } = await import("../operate/scope.js");
@@ -26,13 +26,22 @@ export function addDoctorCommand(program: Command): void {
     .option("--relay-url <url>", "check this URL instead of the forwarder's; as for rouse forward", repeated)
     .option("--allow-insecure", "let --relay-url be plain HTTP beyond loopback")
     .addOption(relayIdentityOption())
+    .option(
+      "--hub <file>",
+      'for a member that runs as a process: check the hub with the file of "rouse run --hub"',
+      word,
+    )
     .addOption(registryOption())
     .addOption(allNamespacesOption())
     .addOption(staleAfterOption())
     .action(run);
   operating(command, {
     namespace: "all that are served",
-    examples: ["rouse doctor --context prod", "rouse doctor --registry ssm:/rouse/prod"],
+    examples: [
+      "rouse doctor --context prod",
+      "rouse doctor --registry ssm:/rouse/prod",
+      "rouse doctor --functions parcel --hub shop-7.kubeconfig",
+    ],
     exitCodes: "0 no check failed; 3 a check failed",
   });
 }

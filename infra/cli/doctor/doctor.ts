@@ -15,13 +15,13 @@ import { survey } from "../operate/survey.js";
 import { checking, fail, ok, warn, type Check, type Verdict } from "./check.js";
 import { crdVerdicts, forwarderVerdict, leaderVerdict, rbacVerdicts, recordsVerdicts } from "./cluster.js";
 import { hookVerdicts } from "./hooks.js";
-import { memberVerdicts } from "./member.js";
+import { hubFileVerdicts, memberVerdicts } from "./member.js";
 import { leftoverPodVerdicts, nudgeVerdicts, registryVerdict, sweepsVerdict } from "./podless.js";
 import { queueVerdicts } from "./queue.js";
 import { relayVerdicts } from "./relay.js";
 import type { Route } from "./route.js";
 
-export type DoctorFlags = StaleFlags & DeliveryFlags & { registry?: string };
+export type DoctorFlags = StaleFlags & DeliveryFlags & { registry?: string; hub?: string };
 
 function installVerdict(scope: Scope): Verdict {
   const { install, absence, context, descriptions } = scope;
@@ -198,7 +198,9 @@ export async function diagnose(whole: Scope, flags: DoctorFlags): Promise<Check[
         )
       : [],
     checking("delivery", deliveryVerdicts),
-    checking("hub", () => memberVerdicts(scope, requestTimeout)),
+    checking("hub", () =>
+      flags.hub ? hubFileVerdicts(scope, flags.hub, requestTimeout) : memberVerdicts(scope, requestTimeout),
+    ),
     checking("hooks", () => hookVerdicts(scope)),
     checking("check-in", async () => (await checkIns).map((each) => checkInVerdict(scope, each))),
     checking("contract", async () => contractVerdicts(scope, await checkIns)),
