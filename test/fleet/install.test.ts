@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Namespace, Secret } from "rouse";
+import { ConfigMap, Namespace, Secret } from "rouse";
 import { hubNamespaceOf, Member, MemberReport } from "rouse/fleet";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
@@ -34,7 +34,8 @@ afterAll(() => hubProcess?.kill() && once(hubProcess, "exit"));
 /** Joins with a file, and returns the member's own way to its report. */
 async function joinAs(context, name, ...flags) {
   const file = join(tempFolder(context), "hub file");
-  await rouse(context, "fleet", "join", name, `--hub-file=${file}`, ...flags);
+  const { code, stderr } = await tryRouse(context, "fleet", "join", name, `--hub-file=${file}`, ...flags);
+  expect(code, stderr).toBe(0);
   const config = parse(readFileSync(file, "utf8"));
   const { token } = config.users[0].user;
   const connection = connectAs(cluster.sandbox, token);
@@ -44,7 +45,7 @@ async function joinAs(context, name, ...flags) {
     const write = { subresource: "status", manager: "rouse-link", body: { status: { clusterId } } };
     return (await connection.call({ verb: "patch", ...target, ...write })).code;
   };
-  return { file, config, token, report };
+  return { file, config, token, report, stderr };
 }
 
 test("a join says when the cluster is no hub, and when its fleet function does not run", async (context) => {
@@ -84,6 +85,11 @@ test.concurrent(
 
     const rebuilt = await joinAs(context, "shop", "--rebuilt");
     expect([await old.report("old-box"), await again.report("old-box")]).toEqual([401, 401]);
+    expect(rebuilt.config.clusters).toEqual(again.config.clusters);
+    expect(rebuilt.stderr).toContain("It will reach the hub at https://hub.example.test:6443.");
+    const reset = await joinAs(context, "shop", "--forget=hub-url,hub-ca");
+    expect(reset.config.clusters).toEqual(old.config.clusters);
+    expect(await hub.find(ConfigMap, "rouse-hub-address", { namespace: hubNamespaceOf("shop") })).toBeUndefined();
     expect(await rebuilt.report("new-box")).toBe(200);
     expect(await hub.until(Member, "shop", ({ status }) => status.clusterId === "new-box")).toMatchObject({
       metadata: { labels: { region: "north" } },
@@ -129,6 +135,9 @@ test.concurrent(
     const flags = ["--image=x", "--functions=parcel", "--install-namespace=tools", "--parcel-namespace=tills"];
     const { stdout, stderr } = await tryRouse(context, "fleet", "join", "confined", ...flags);
     expect(stderr).toMatch(/Warning: the hub's address is https:\/\/127\.0\.0\.1/);
+    expect(stderr).not.toContain("may change anything");
+    const unconfined = await tryRouse(context, "fleet", "join", "whole", "--image=x", "--functions=parcel");
+    expect(unconfined.stderr).toMatch(/The hub may change anything in this member\..*--parcel-namespace/);
     await cluster.apply(stdout);
     const { token } = parse(atob((await cluster.in("tools").get(Secret, "rouse-hub")).data.kubeconfig)).users[0].user;
     expect([claimsOf(token).sub, stderr.includes(token)]).toEqual([expect.stringContaining("member-confined"), false]);

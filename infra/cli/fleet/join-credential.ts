@@ -17,7 +17,7 @@ import { toYaml } from "../../install/yaml.js";
 
 const DAY_SECONDS = 24 * 60 * 60;
 const WANTED_DAYS = 90;
-/** A box that is cut off for longer than its token lasts has to be joined again by hand. */
+/** A member that is cut off for longer than its token lasts has to be joined again by hand. */
 const LEAST_DAYS = 30;
 const LASTING_TOKEN = "rouse-member-token";
 const FILLED_WITHIN_MS = 30_000;
@@ -28,21 +28,24 @@ export interface AddressFlags {
   hubServerName?: string;
 }
 
+/** The same flags by their names, with the certificates themselves in place of the path of `hub-ca`. */
+export type AddressChoices = Partial<Record<"hub-url" | "hub-ca" | "hub-server-name", string>>;
+
 export interface HubAddress {
   server: string;
-  /** PEM. Left out, the box trusts the public authorities. */
+  /** PEM. Left out, the member trusts the public authorities. */
   ca?: string;
   serverName?: string;
 }
 
-/** Only the certificates are taken, so that a key in the same file does not travel to a box. */
+/** Only the certificates are taken, so that a key in the same file does not travel to a member. */
 function certificatesIn(pem: string): string {
   const blocks = pem.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
   if (blocks.length === 0) throw new Error("it holds no PEM certificate");
   return blocks.map((block) => new X509Certificate(block).toString()).join("");
 }
 
-async function readAuthorities(path: string): Promise<string> {
+export async function readAuthorities(path: string): Promise<string> {
   try {
     return certificatesIn(decodeText(await readFile(path)));
   } catch (cause) {
@@ -50,14 +53,15 @@ async function readAuthorities(path: string): Promise<string> {
   }
 }
 
-/** How the box reaches the hub: as the operator does, but for what the flags say. */
-export async function hubAddress(operator: Access, flags: AddressFlags): Promise<HubAddress> {
+/** How the member reaches the hub: as the operator does, but for what the flags say. */
+export async function hubAddress(operator: Access, choices: AddressChoices): Promise<HubAddress> {
+  const { "hub-url": url, "hub-ca": ca, "hub-server-name": name } = choices;
   const { tls } = await operator.credentials(false);
-  const server = flags.hubUrl ?? operator.server;
+  const server = url ?? operator.server;
   if (!/^https:/i.test(server)) throw new Error(`a member sends no credential to ${server}; pass an https --hub-url`);
-  const serverName = flags.hubServerName ?? (flags.hubUrl ? undefined : tls?.servername);
-  if (flags.hubCa === "system") return { server, serverName };
-  if (flags.hubCa) return { server, serverName, ca: await readAuthorities(flags.hubCa) };
+  const serverName = name ?? (url ? undefined : tls?.servername);
+  if (ca === "system") return { server, serverName };
+  if (ca) return { server, serverName, ca };
   if (!tls?.rejectUnauthorized && !tls?.ca) {
     throw new Error(
       'your kubeconfig does not check the hub\'s certificate, but a member must; pass --hub-ca FILE, or "--hub-ca system"',
@@ -70,7 +74,7 @@ export async function hubAddress(operator: Access, flags: AddressFlags): Promise
 async function lastingToken(hub: Transport, namespace: string): Promise<string> {
   const read: Call = { verb: "get", resource: ServiceAccount.resource, namespace, name: MEMBER_OBJECT };
   const { uid = "" } = bodyOf<KubeObject>(read, await hub.call(read)).metadata;
-  // With the uid in its name, it cannot be taken for the revoked token of a box that has been rebuilt.
+  // With the uid in its name, it cannot be taken for the revoked token of a member that has been rebuilt.
   const target = { resource: Secret.resource, namespace, name: `${LASTING_TOKEN}-${uid.slice(0, 8)}` };
   const annotations = { "kubernetes.io/service-account.name": MEMBER_OBJECT, "kubernetes.io/service-account.uid": uid };
   const body = { metadata: { name: target.name, annotations }, type: "kubernetes.io/service-account-token" };

@@ -1,4 +1,4 @@
-// The one manifest that makes a box a member: the install, and the Secrets that it waits for.
+// The one manifest that makes a cluster a member: the install, and the Secrets that it waits for.
 import type { Command } from "commander";
 import { formatRelayKey } from "../../../shared/delivery/relay/key.js";
 import { switchSilenceAlarm } from "../../clouds/aws/alarm-actions.js";
@@ -18,6 +18,7 @@ export interface ManifestFlags extends InstallFlags {
   relayKey?: boolean;
   registry?: string;
   rebuilt?: boolean;
+  hubUrl?: string;
 }
 
 const isLoopback = (url: string): boolean =>
@@ -34,7 +35,7 @@ const secret = (namespace: string, name: string, field: string, text: string): M
 
 function manifestText(install: Install, values: Values, secrets: readonly Manifest[]): string {
   const { namespace: _own, forwarder, ...rest } = installManifests(install, values);
-  // A box that has just been set up has none of these, and one that has them loses nothing.
+  // A cluster that has just been set up has none of these, and one that has them loses nothing.
   const namespaces = new Set([install.namespace, ...install.served, ...(install.member?.namespaces ?? [])]);
   return toYaml([...[...namespaces].map(keptNamespace), ...Object.values(rest).flat(), ...secrets, ...forwarder]);
 }
@@ -58,8 +59,8 @@ async function keyMaker(
         const alarm = older.length > 0 ? [] : await switchSilenceAlarm(opened, cluster, "on");
         advise(`Made the relay key ${key.id}, which only this manifest holds.`, ...alarm);
         const when = rebuilt
-          ? "The old box's relay keys are still valid. Retire them now"
-          : "Once the box has it, retire the older keys";
+          ? "The old cluster's relay keys are still valid. Retire them now"
+          : "Once the member has it, retire the older keys";
         if (older.length > 0) advise(`${when}: rouse key retire ${cluster} ${registryFlag(registry)}`);
       },
       { creates: true },
@@ -83,12 +84,13 @@ export async function prepareManifest(
       void process.stdout.write(manifestText(install, values, [credential, ...more]));
     if (withKey) await withKey((key) => print(secret(namespace, INSTALL.relayKeySecret, INSTALL.relayKeyField, key)));
     else print();
-    const waits = `The pods wait for the Secret ${INSTALL.relayKeySecret}. Unless the box has it, join again with --relay-key.`;
-    const loopback = `Warning: the hub's address is ${hubUrl}, which in a pod means the pod itself. Join again with --hub-url, the address at which the box reaches the hub.`;
+    const waits = `The pods wait for the Secret ${INSTALL.relayKeySecret}. Unless the member has it, join again with --relay-key.`;
+    const remedy = flags.hubUrl ? "Give --hub-url an address" : "Join again, and give --hub-url an address";
+    const loopback = `Warning: the hub's address is ${hubUrl}, which in a pod means the pod itself. ${remedy} that the member's pods can reach.`;
     advise(
       ...notesOn(install),
       ...(install.delivery === "relay" && !withKey ? [waits] : []),
-      "The manifest holds a credential, so keep it out of Git. Apply it in the box:",
+      "The manifest holds a credential, so keep it out of Git. Apply it in the member:",
       "  kubectl apply --server-side --field-manager=rouse -f FILE",
       ...(isLoopback(hubUrl) ? [loopback] : []),
     );

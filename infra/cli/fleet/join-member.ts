@@ -157,7 +157,9 @@ async function forgetCluster(hub: Connection, joining: Joining): Promise<void> {
   const report = await find(hub, ownObject(REPORTS, name));
   await remove(hub, ServiceAccount.resource, name);
   if (report && lastContactOf(report)) {
-    advise("Revoked the old credential. Waiting until the hub refuses it, so that the old box cannot report again.");
+    advise(
+      "Revoked the old credential. Waiting until the hub refuses it, so that the old cluster cannot report again.",
+    );
     await pause(systemClock, TOKEN_CACHE_MS);
   }
   await remove(hub, REPORTS, name);
@@ -172,7 +174,7 @@ async function forgetCluster(hub: Connection, joining: Joining): Promise<void> {
 
 /** Makes the Member, and waits until the hub has made its account. `member` is what `checkJoin` returned. */
 export async function admit(hub: Connection, joining: Joining, member: MemberObject | undefined): Promise<void> {
-  // Revoking comes first, or new labels could bring new Secrets to the old box.
+  // Revoking comes first, or new labels could bring new Secrets to the old cluster.
   if (joining.rebuilt) await forgetCluster(hub, joining);
   await writeMember(hub, joining, member, false);
   await untilHub(hub, joining, () => hasAccount(hub, joining.name));

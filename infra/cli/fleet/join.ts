@@ -17,6 +17,7 @@ interface JoinFlags extends KubeconfigOptions, AddressFlags, ManifestFlags {
   label?: Pairs;
   value?: Pairs;
   hubFile?: string;
+  forget?: string[];
   timeout: number;
 }
 
@@ -71,6 +72,14 @@ async function join(name: string, given: JoinFlags, command: Command): Promise<v
   const { checkReachable } = await import("../preflight.js");
   const { hubAddress, issueToken, kubeconfigText } = await import("./join-credential.js");
   const { admit, checkJoin } = await import("./join-member.js");
+  const { partForgotten, recallAddress } = await import("./join-address.js");
+  const { address: forgotten, install: others } = partForgotten(given.forget);
+  if (forgotten.length > 0)
+    command.setOptionValueWithSource(
+      "forget",
+      others.length > 0 ? others : undefined,
+      others.length > 0 ? "cli" : "default",
+    );
   const choosing = { cluster: name, named: true, isMember: true };
   const record = given.hubFile === undefined ? await recallChoices(command, choosing) : undefined;
   const flags = command.opts<JoinFlags>();
@@ -86,11 +95,14 @@ async function join(name: string, given: JoinFlags, command: Command): Promise<v
   const hub = connect(access);
   try {
     await checkReachable(hub);
-    const address = await hubAddress(access, flags);
     const member = await checkJoin(hub, joining);
+    const route = await recallAddress(hub, { name, isNew: !member, forgotten }, flags);
+    const address = await hubAddress(access, route.choices);
     await admit(hub, joining, member);
+    await route.save();
     const { token, note } = await issueToken(hub, name);
     advise(`${member ? "Issued a new credential for" : "Created"} the Member ${name}. ${note}`);
+    advise(`It will reach the hub at ${printable(address.server)}. The flag --hub-url sets that address.`);
     if (hubFile === undefined && !flags.managed && member?.metadata.labels?.[MANAGED_LABEL])
       advise(
         `This install is not managed, so it will refuse the hub's. Join again with --managed, or: kubectl label members.${FLEET.group} ${name} ${MANAGED_LABEL}-`,
@@ -110,8 +122,12 @@ export function addJoinCommand(fleet: Command): void {
     .option("--label <key=value>", "for FleetApps to select it by; may be repeated", label)
     .option("--value <key=value>", "text for ${member.values.KEY} in manifests; may be repeated", pair)
     .option("--hub-file <file>", "write only the member's kubeconfig for the hub, to this file", path)
-    .option("--hub-url <url>", "where the box reaches the hub (default: where you do)", hubUrl)
-    .option("--hub-ca <file>", 'the authorities that the box trusts there, or "system" (default: those that you do)')
+    .option(
+      "--hub-url <url>",
+      "where the member reaches the hub (default: as at its last join, or else where you do)",
+      hubUrl,
+    )
+    .option("--hub-ca <file>", 'the authorities that the member trusts there, or "system" (default: those that you do)')
     .option("--hub-server-name <name>", "the name in the hub's certificate, if --hub-url has another", word)
     .option("--rebuilt", "accept a new cluster under this name, and revoke the old one's credential")
     .option("--timeout <seconds>", "how long to wait for the hub to make the member's account", positiveInteger, 90);
@@ -121,7 +137,7 @@ export function addJoinCommand(fleet: Command): void {
     .action(join);
   withExample(
     command,
-    "rouse fleet join shop-7 --label region=north > shop-7.yaml",
+    "rouse fleet join shop-7 --label region=north > shop-7.join.yaml",
     "rouse fleet join shop-7 --label region=north --hub-file shop-7.kubeconfig",
   );
 }

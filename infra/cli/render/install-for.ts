@@ -135,11 +135,19 @@ export async function installFor(
 /** What someone who is about to apply the install should know, in whole sentences. */
 export function notesOn(install: Install): string[] {
   const names = install.crds.map(({ metadata }) => metadata.name).filter((name) => name !== resourceName(PARCELS));
-  const notes = amountsToAdministrator(install.descriptions, install.served);
+  const { member, descriptions, served } = install;
+  const notes = amountsToAdministrator(
+    descriptions.filter(({ name }) => !member || name !== PARCEL_FUNCTION),
+    served,
+  );
   if (names.length > 0)
     notes.unshift(`This includes the CRDs ${names.join(", ")}. Pass --no-crds if another project has installed any.`);
-  if (install.member && !install.member.namespaces && !install.member.managed)
-    notes.push("To give the hub less than that, pass --parcel-namespace.");
+  if (member && !member.namespaces) {
+    const limit = member.managed ? "" : " To limit it to some namespaces, pass --parcel-namespace.";
+    notes.push(`The hub may change anything in this member.${limit}`);
+  }
+  if (member?.namespaces?.includes("kube-system"))
+    notes.push("The hub may change anything in kube-system, which amounts to cluster administrator.");
   const off = admissionOff(install);
   if (off) notes.push(`Note that ${off}.`);
   if (install.admission && !admits(install))
