@@ -47,7 +47,7 @@ test("a fresh clone keeps its README, and its .gitignore gains what it lacks", a
   await createProject(folder, SOURCE);
   expect(readFileSync(join(folder, "README.md"), "utf8")).toBe("mine");
   expect(readFileSync(join(folder, ".gitignore"), "utf8")).toBe(
-    "node_modules/\r\n*.tgz\n.rouse/\n.serverless/\n.env*\nregistry.json*\n*.key\n*.key.new\n*.pem\n!vendor/*.tgz\n",
+    "node_modules/\r\n*.tgz\n.rouse/\n.serverless/\n.env*\nregistry.json*\n*.key\n*.key.new\n*.pem\n*.kubeconfig\n*.join.yaml\n!vendor/*.tgz\n",
   );
 });
 
@@ -60,7 +60,8 @@ test("Git and Docker leave out the registry and the keys that the manual has a u
     ["--exclude-from=.gitignore", "--exclude-from=.dockerignore"].map((rules) => git("ls-files", "--others", rules));
   const before = listings();
   const { stdout } = await runCli(context, ["key", "new", "edge", "--registry", "registry.json"], { cwd });
-  for (const name of ["relay.key", "relay.key.new", "registry.json.lock"]) writeFileSync(join(cwd, name), stdout);
+  for (const name of ["relay.key", "relay.key.new", "registry.json.lock", "shop.kubeconfig", "shop.join.yaml"])
+    writeFileSync(join(cwd, name), stdout);
   expect(readdirSync(cwd)).toContain("registry.json");
   expect(listings()).toEqual(before);
   for (const listing of before) expect(listing).toContain("functions/website/index.ts");
