@@ -34,7 +34,7 @@ function reportSilence(ctx: Reporting): void {
 function reportSecondCluster(ctx: Reporting, member: string, other: string): void {
   const message =
     `Another cluster (${other}) has this member's credential, and was refused. ` +
-    `If the box was rebuilt, run "rouse fleet join ${member} --rebuilt". If not, remove the member to revoke the credential`;
+    `If the cluster was rebuilt, run "rouse fleet join ${member} --rebuilt". If not, remove the member to revoke the credential`;
   ctx.condition("SecondCluster", true, "SecondCluster", message);
 }
 

@@ -51,7 +51,7 @@ export async function forgetCluster(registry: Registry, cluster: string): Promis
 
 /**
  * Removes a cluster's relay keys, and turns off its alarm unless it can still check in by `sqs`. Its settings stay,
- * for a box that takes its place. The other reads only choose the advice, so someone who may touch keys alone is not stopped.
+ * for a cluster that takes its place. The other reads only choose the advice, so someone who may touch keys alone is not stopped.
  */
 export async function revokeRelayKeys(
   registry: Registry,
@@ -65,6 +65,6 @@ export async function revokeRelayKeys(
     return { found, advice: [`It is still registered for sqs. To end that too: ${command}`] };
   const advice = await switchSilenceAlarm(registry, cluster, "off");
   if ((await settingNames(store).catch(() => [])).some((setting) => setting.cluster === cluster))
-    advice.push(`Its own settings stay in the registry, for a box that takes its name. To remove them: ${command}`);
+    advice.push(`Its own settings stay in the registry, for a cluster that takes its name. To remove them: ${command}`);
   return { found, advice };
 }

@@ -166,7 +166,7 @@ export class Parcels {
       this.#sentUp.set(name, { text, times: times + 1, at: clock.now() });
       // A hub whose CRD is older drops the fields that it lacks. Such a write changes nothing, and is no fight.
       if (times >= REWRITE.warnAfter && written.metadata.resourceVersion !== theirs.metadata.resourceVersion) {
-        const fix = "if this box is a clone of another, give it a new cluster and join it under a name of its own";
+        const fix = "if this machine is a clone of another, give it a new cluster and join it under a name of its own";
         complaints.raise("clone", "another writer keeps changing a Parcel's status at the hub", { name, fix });
       }
       sent.wrote(theirs, written);

@@ -106,7 +106,7 @@ export class Report {
     complaints.raise("second", "the hub knows another cluster as this member, so nothing is copied or reported", {
       member: owner,
       thisCluster: this.clusterId,
-      fix: `if this box replaces that one, run "rouse fleet join ${memberOfNamespace(namespace)} --rebuilt" at the hub`,
+      fix: `if this cluster replaces that one, run "rouse fleet join ${memberOfNamespace(namespace)} --rebuilt" at the hub`,
     });
     const shown = status.refusedClusterId;
     // Two refused clusters must not take turns, as each turn would cost the hub a pass.

@@ -1,6 +1,7 @@
 import type { Context, Waiting } from "../author/context.js";
 import { parseDuration } from "../kube/duration.js";
 import { isControlledBy, type KubeObject } from "../kube/object.js";
+import { formatSelector } from "../kube/selector.js";
 import { inBatches } from "../runtime/batches.js";
 import { APPROVED_ANNOTATION } from "./names.js";
 import type { Keeping, Packed } from "./packing.js";
@@ -108,6 +109,7 @@ export async function rollOutToFleet(ctx: FleetContext, primary: KubeObject, opt
   const post = new Post(ctx, primary, { keep: options.keep ?? KEPT_KINDS, keepOnRemoval: options.keepOnRemoval });
   const members = await post.open();
   const { packed, revision } = await packAll(post, members, options);
+  const selector = formatSelector(options.selector);
   const stageOf = new Map(members.map((each) => [each.metadata.name, stages.find(({ has }) => has(each))?.name]));
   const candidates = candidatesOf(ctx, members).map((each) => ({
     ...each,
@@ -149,7 +151,7 @@ export async function rollOutToFleet(ctx: FleetContext, primary: KubeObject, opt
     ctx.status.revision = revision;
     if (after.some(settles)) ctx.status.completedRevision = revision;
     record(ctx, states, [turn.gate ?? [], removals.gate ?? []].flat());
-    report(ctx, states, turn, removalVerdict(states, removals.gate));
+    report(ctx, states, turn, removalVerdict(after, removals.gate), selector);
 
     const limits: Partial<Record<string, number>> = { Progressing: timing.deadlineMs, Removed: REMEMBERED_MS };
     const times = states.map(({ state, since = "" }) => Date.parse(since) + (limits[state] ?? NaN));
@@ -186,9 +188,10 @@ export async function removeFromFleet(
     await tend(post, member, removals);
     if (member.parcel) await post.revoke(member.name);
   });
-  const states = standingsOf(post, standings, timing).map(({ now }) => now);
+  const after = standingsOf(post, standings, timing);
+  const states = after.map(({ now }) => now);
   record(ctx, states, removals.gate && [removals.gate]);
-  const verdict = removalVerdict(states, removals.gate);
+  const verdict = removalVerdict(after, removals.gate);
   if (verdict) ctx.condition("Ready", false, verdict.reason, verdict.message);
   return verdict && ctx.wait("RolledOut", verdict.reason, verdict.message);
 }

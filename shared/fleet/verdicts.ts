@@ -2,7 +2,7 @@
 import type { Context } from "../author/context.js";
 import type { Gate, MemberState } from "./rollout-schema.js";
 import type { Turn } from "./stages.js";
-import { isPlaced } from "./standing.js";
+import { isPlaced, type Standing } from "./standing.js";
 
 type Reporter = Pick<Context, "condition">;
 
@@ -22,15 +22,16 @@ export interface Verdict {
 }
 
 /** What the members that are to lose the app are waiting for, if there are any. */
-export function removalVerdict(states: readonly MemberState[], gate: Gate | undefined): Verdict | undefined {
+export function removalVerdict(standings: readonly Standing[], gate: Gate | undefined): Verdict | undefined {
   if (gate) {
     const message = `This would remove the app from ${listOf(gate.members)}, which needs "rouse fleet approve"`;
     return { reason: "AwaitingApproval", message };
   }
-  const losing = states.filter(({ change }) => change === "Loss");
+  const losing = standings.filter(({ now }) => now.change === "Loss");
   if (losing.length === 0) return undefined;
-  const message = `The removal is not confirmed by ${withCause(losing)}. For a member that will not return, use "rouse fleet abandon"`;
-  return { reason: "Removing", message };
+  const message = `The removal is not confirmed by ${withCause(losing.map(({ now }) => now))}`;
+  const abandon = '. For a member that will not return, use "rouse fleet abandon"';
+  return { reason: "Removing", message: losing.some(({ silence }) => silence) ? message + abandon : message };
 }
 
 function turnVerdict({ waitsFor }: Turn): Verdict | undefined {
@@ -51,7 +52,13 @@ function turnVerdict({ waitsFor }: Turn): Verdict | undefined {
  * `RolledOut` tells whether there is more to send, and `Healthy` whether every selected member runs the app well. `Ready`
  * needs both, and gives the cause that most needs a person.
  */
-export function report(ctx: Reporter, states: readonly MemberState[], turn: Turn, removal: Verdict | undefined): void {
+export function report(
+  ctx: Reporter,
+  states: readonly MemberState[],
+  turn: Turn,
+  removal: Verdict | undefined,
+  selector: string,
+): void {
   const selected = states.filter(isPlaced);
   const cause = (state: MemberState["state"], words: string, among = selected): Verdict | undefined => {
     const members = among.filter((each) => each.state === state);
@@ -62,7 +69,10 @@ export function report(ctx: Reporter, states: readonly MemberState[], turn: Turn
   const stuck = moving && ["Halted", "AwaitingApproval"].includes(moving.reason) ? moving : undefined;
   const rollout = diverged ?? stuck ?? cause("Refused", "Nothing was sent to") ?? moving ?? removal;
   const failure = cause("Failed", "It has failed on");
-  const none = selected.length === 0 ? { reason: "NoMembers", message: "The selector picks no Member" } : undefined;
+  const unpicked = selector
+    ? `The selector "${selector}" picks no Member. To see their labels, run "kubectl get members --show-labels"`
+    : "The fleet has no Member";
+  const none = selected.length === 0 ? { reason: "NoMembers", message: unpicked } : undefined;
   const unwell = failure ?? cause("Progressing", "It is not healthy on") ?? none;
   const silent = cause("Unknown", "Nothing is known of");
   const behind = selected.some(({ state }) => state !== "Healthy") ? rollout : undefined;

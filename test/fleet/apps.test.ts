@@ -326,11 +326,23 @@ describe("a removal", () => {
     await rouse.advance(3_600_000);
     expect([await fleet.removing(), await fleet.inState("Removing")]).toEqual(["a", "a"]);
     expect(await fleet.ready()).toMatchObject({ status: "False", reason: "Removing" });
+    expect((await fleet.ready()).message).toContain("rouse fleet abandon");
     await fleet.report("a", "Removed", { revision: "an earlier one" });
     expect(await fleet.inState("Removing")).toBe("a");
     await fleet.report("a", "Removed");
     expect(await fleet.parcel("a")).toBeUndefined();
     expect(await fleet.ready()).toMatchObject({ status: "True" });
+  });
+
+  test("from the last member leaves a condition that shows the selector", async () => {
+    const fleet = await running("last", "a");
+    await fleet.deselect("a");
+    await rouse.advance(6000);
+    await fleet.report("a", "Removed");
+    expect(await fleet.ready()).toMatchObject({
+      reason: "NoMembers",
+      message: expect.stringMatching(/"app=last" picks no Member.*--show-labels/),
+    });
   });
 
   test("is taken back from a silent member that is selected again", async () => {
@@ -366,6 +378,7 @@ describe("a removal", () => {
     await fleet.deselect("ab");
     await rouse.advance(6000);
     expect(await fleet.removing()).toBe("ab");
+    expect((await fleet.ready()).message).toMatch(/^The removal is not confirmed by [^"]*$/);
     await fleet.report("ab", "Removed");
 
     await fleet.deselect("c");

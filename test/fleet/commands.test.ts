@@ -205,7 +205,7 @@ test("abandon lists what is left on a member before it deletes anything, and the
   expect(await rouse(context, "fleet abandon c --force")).toMatchObject({
     code: 0,
     stdout: expect.stringMatching(left),
-    stderr: expect.stringContaining("No --registry was given"),
+    stderr: expect.stringContaining("If c has relay keys, they still work"),
   });
   await untilApp("shop", ({ members }) => members.every(({ name }) => name !== "c"));
 });
@@ -237,4 +237,11 @@ test("remove revokes the account and the relay keys itself, and says which workl
   expect(after.filter((object, index) => object?.metadata.uid === before[index].metadata.uid)).toEqual([]);
   expect(await hub.find(Member, "a")).toBeUndefined();
   expect(JSON.parse(readFileSync(registry, "utf8")).keys ?? {}).toEqual({});
+});
+
+test("removing a member with no app says that kept objects stay, and counts no workloads", async (context) => {
+  await hub.create(Member, { metadata: { name: "bare" }, spec: {} });
+  const { stdout, stderr } = await rouse(context, "fleet remove bare");
+  expect(stdout).toMatch(/no app that is left on bare.*\n.*keeps the kinds Namespace/);
+  expect(stderr).toContain("Removed bare, and revoked its credential for the hub.\n");
 });

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { readDocuments } from "../../infra/build/yaml/documents.js";
 import { withManifests } from "../../infra/cli/fleet/app-file.js";
 import { gatherManifests } from "../../infra/cli/fleet/app-manifests.js";
-import { selectorFrom } from "../../infra/cli/fleet/app.js";
+import { selectorFrom, writeApp } from "../../infra/cli/fleet/app.js";
 import { toYaml } from "../../infra/install/yaml.js";
 import { tempFolder } from "../support/cli.js";
 
@@ -144,6 +144,11 @@ test.for([
   JSON.stringify(readDocuments(HEAD + OLD)[0].value, undefined, 2),
 ])("an update fills file %#, which is an outline or JSON", (text) => {
   expect(readDocuments(withManifests(text, "shop", [conf]))[0].value.spec).toEqual({ selector: {}, manifests: [conf] });
+});
+
+test("an update refuses a selector, and says where to change it", async () => {
+  const flags = { filename: ["manifests"], update: "shop.yaml", selector: "role=shop" };
+  await expect(writeApp("shop", flags)).rejects.toThrow("leave out --selector, and edit spec.selector in shop.yaml");
 });
 
 test("an update that would break an alias is refused", () => {

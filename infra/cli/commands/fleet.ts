@@ -27,14 +27,17 @@ function addLooks(fleet: Command): void {
 }
 
 function addApp(fleet: Command): void {
-  const ownFields = ["selector", "allMembers", "namespace", "secret", "adopt"];
   const app = fleet
     .command("app <name>")
     .description("write a FleetApp from manifests, or from the output of Helm or Kustomize; it needs no cluster")
     .requiredOption("-f, --filename <path>", "a file, a folder or - (standard input); may be repeated", repeated)
     .option("-l, --selector <labels>", "the members that run it, as for kubectl")
     .addOption(new Option("--all-members", "every member runs it").conflicts("selector"))
-    .option("-n, --namespace <name>", "for manifests that name none (default: default)", namespaceName)
+    .option(
+      "-n, --namespace <name>",
+      "for manifests that name none; it is not created (default: default)",
+      namespaceName,
+    )
     .option(
       "--secret <names>",
       "send this Secret of the hub's rouse-fleet, in place of any manifest of that name; or NAME=NAME_ON_THE_HUB",
@@ -42,9 +45,7 @@ function addApp(fleet: Command): void {
     )
     .option("--adopt", "take over objects that exist in a member and have no owner")
     .option("--keep-hooks", "apply Helm's install and upgrade hooks as ordinary objects")
-    .addOption(
-      new Option("--update <file>", "replace the manifests in this file, and keep the rest of it").conflicts(ownFields),
-    )
+    .option("--update <file>", "replace the manifests in this file, and keep the rest of it")
     .action(async (name, flags) => (await import("../fleet/app.js")).writeApp(name, flags));
   withExample(
     app,

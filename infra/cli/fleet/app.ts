@@ -31,6 +31,14 @@ const OBJECT_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-
 /** A plain `kubectl apply` copies the object into an annotation, and those may hold no more. */
 const MOST_ANNOTATION_BYTES = 256 * 1024;
 const MOST_TOLD = 10;
+/** The flags that `--update` refuses, each with the field that it sets in a new app. */
+const SET_BY_HAND = [
+  ["selector", "--selector", "selector"],
+  ["allMembers", "--all-members", "selector"],
+  ["namespace", "--namespace", "namespace"],
+  ["secret", "--secret", "secrets"],
+  ["adopt", "--adopt", "adopt"],
+] as const;
 
 const handWritten = z.object({
   namespace: z._default(z.string(), "default"),
@@ -108,7 +116,10 @@ async function replaceFile(path: string, text: string): Promise<void> {
   }
 }
 
-async function updateApp(name: string, file: string, { filename, keepHooks }: AppFlags): Promise<void> {
+async function updateApp(name: string, file: string, { filename, keepHooks, ...flags }: AppFlags): Promise<void> {
+  for (const [key, flag, field] of SET_BY_HAND)
+    if (flags[key] !== undefined)
+      throw new UsageError(`--update changes only the manifests; leave out ${flag}, and edit spec.${field} in ${file}`);
   const { text, spec, kept } = await naming(file, async () => {
     const text = decodeText(await readFile(file));
     const spec = specIn(text, name);

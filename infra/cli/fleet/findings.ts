@@ -72,7 +72,7 @@ function* ofContact(
   }
   if (secondCluster) {
     const message = `Another cluster (${secondCluster}) has its credential, and was refused`;
-    const fix = `If the box was rebuilt: ${join} --rebuilt. If the credential was copied, revoke it and join again: ${rouseLine(hub, `fleet remove ${name}`)}`;
+    const fix = `If the cluster was rebuilt: ${join} --rebuilt. If the credential was copied, revoke it and join again: ${rouseLine(hub, `fleet remove ${name}`)}`;
     yield { level: "failing", reason: "SecondCluster", message, fix };
   }
   const ends = Date.parse(facts?.credentialExpires ?? "");

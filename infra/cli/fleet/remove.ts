@@ -1,5 +1,6 @@
 // Takes a member out of the fleet. Its workloads keep running, so both commands first say what they are.
 import { hubNamespaceOf, MEMBER_OBJECT, MEMBERS } from "../../../shared/fleet/names.js";
+import { KEPT_KINDS } from "../../../shared/fleet/parcel.js";
 import { RoleBinding, ServiceAccount } from "../../../shared/kube/builtin-kinds.js";
 import { bodyOf, isMissingObject } from "../../../shared/kube/errors.js";
 import { objectKey } from "../../../shared/kube/object.js";
@@ -49,7 +50,11 @@ function leftOf(parcel: HubParcel): LeftApp {
 }
 
 function leftLines(member: string, apps: LeftApp[], orphans: string[]): Line[] {
-  if (apps.length + orphans.length === 0) return [`The hub knows of nothing that is left on ${member}.`];
+  if (apps.length + orphans.length === 0)
+    return [
+      `The hub knows of no app that is left on ${member}.`,
+      `Objects that removed apps kept are still there. By default, an app keeps the kinds ${KEPT_KINDS.join(", ")}.`,
+    ];
   const hasSecrets = apps.some(({ objects }) => objects.some(({ kind }) => kind === "Secret"));
   return [
     { text: `This is left on ${member}, and nothing will delete it:`, colour: "bold" },
@@ -58,7 +63,7 @@ function leftLines(member: string, apps: LeftApp[], orphans: string[]): Line[] {
       ...objects.map((object) => `    ${object.kind} ${objectKey(object)}`),
     ]),
     ...orphans.map((name) => `  ${name} (an orphan: the hub does not know its objects)`),
-    ...(hasSecrets ? ["If the box is in the wrong hands, change the values of those Secrets."] : []),
+    ...(hasSecrets ? ["If the member is in the wrong hands, change the values of those Secrets."] : []),
   ];
 }
 
@@ -92,7 +97,7 @@ async function revokeAccount(hub: Hub, name: string): Promise<boolean> {
 
 async function revokeKeys(name: string, registry: Registry | undefined): Promise<{ found: boolean; said: string[] }> {
   if (!registry) {
-    const advice = `No --registry was given, so any relay keys of ${name} still work. To revoke them, run this again with it.`;
+    const advice = `If ${name} has relay keys, they still work. To revoke them, run this again with --registry.`;
     return { found: false, said: [advice] };
   }
   const { found, advice } = await revokeRelayKeys(registry, name);
@@ -121,7 +126,7 @@ function refuseUnconfirmed(hub: Hub, name: string, { apps }: Snapshot, left: Lef
 function refuseConnected(hub: Hub, { name, contact, lastContact }: MemberView): void {
   if (contact !== "Connected") return;
   throw new Error(
-    `${name} is connected, and was last heard from at ${lastContact}. Use "${rouseLine(hub, `fleet remove ${name}`)}", or add --force, as for a stolen box`,
+    `${name} is connected, and was last heard from at ${lastContact}. Use "${rouseLine(hub, `fleet remove ${name}`)}", or add --force, as for a stolen machine`,
   );
 }
 
@@ -153,8 +158,9 @@ async function takeOut(
   await deleted(hub, { verb: "delete", resource: MEMBERS, name, uid: snapshot.members[0]?.metadata.uid });
   try {
     await revokeAccount(hub, name);
-    const stay = `The workloads of ${counted(apps.length + orphans.length, "app")} stay there.`;
-    advise(`${how === "remove" ? "Removed" : "Abandoned"} ${name}, and revoked its credential for the hub. ${stay}`);
+    const left = apps.length + orphans.length;
+    const stay = left > 0 ? ` The workloads of ${counted(left, "app")} stay there.` : "";
+    advise(`${how === "remove" ? "Removed" : "Abandoned"} ${name}, and revoked its credential for the hub.${stay}`);
     advise(...(await revokeKeys(name, registry)).said);
   } catch (cause) {
     throw new Error(`the Member is deleted, but not all of its access: ${messageOf(cause)}. Run this again`, { cause });

@@ -114,7 +114,7 @@ function changesBetween(before: Choices, after: Choices): string[] {
  * pass --image, and must still work.
  */
 function checkUnnamed(what: "cluster" | "install-namespace", other: string, image: string | undefined): void {
-  const fact = `--${what} was not given, so no recorded choices apply, such as those in ${printable(other)}`;
+  const fact = `--${what} was not given, so no recorded flags apply, such as those in ${printable(other)}`;
   if (!image) throw new UsageError(`${fact}; name the ${what.replace("-", " ")}, or pass --no-record`);
   advise(`Warning: ${fact}.`);
 }
@@ -135,7 +135,7 @@ export async function recallChoices(
   const path = choicesPath(checkClusterName(cluster), flags.installNamespace);
   const found = await readChoices(path);
   if (!found && !named && flags.forget)
-    throw new UsageError("--forget needs --cluster, to say whose choices to change");
+    throw new UsageError("--forget needs --cluster, to say whose recorded flags to change");
   if (!found && (!named || command.getOptionValueSource("installNamespace") === "default")) {
     const other = await someRecord(named ? cluster : undefined);
     if (other) checkUnnamed(named ? "install-namespace" : "cluster", other, flags.image);
@@ -177,7 +177,7 @@ export async function recallChoices(
         `Warning: ${path} was not written, so give the same flags next time: ${printable(messageOf(error))}`,
       );
     }
-    const first = `Started ${path} for an install that had no recorded choices; commit it`;
+    const first = `Started ${path} for an install that had no recorded flags; commit it`;
     advise(`${found ? `Updated ${path}` : first}${changes.length > 0 ? ":" : "."}`, ...changes);
   };
 }

@@ -239,11 +239,11 @@ export function withPodlessOptions(command: Command): Command {
 }
 
 export function withRecordOptions(command: Command): Command {
-  const ignoring = new Option("--no-record", "neither read nor write the cluster's choices in rouse-installs/");
+  const ignoring = new Option("--no-record", "neither read nor write the cluster's recorded flags in rouse-installs/");
   return command
     .option(
       "--forget <flags>",
-      "take these flags, named without dashes, out of the cluster's recorded choices",
+      "take these flags, named without dashes, out of the cluster's recorded flags",
       commaList,
     )
     .addOption(ignoring.env("ROUSE_NO_RECORD"));
