@@ -29,7 +29,7 @@ test("a hub on sqs shows the readiness of an Akri Configuration in a member", as
   await hub.until(Member, "shop", (member) => conditionOf(member, "Connected")?.status === "True");
 
   const doctor = (path) => runCli(context, ["doctor", "--functions", "parcel", "--hub", path], at);
-  const wrong = `${file}.wrong`;
+  const wrong = `${file} with a wrong address`;
   writeFileSync(
     wrong,
     readFileSync(file, "utf8").replace(/server: .*/, `server: https://127.0.0.1:${await freePort()}`),

@@ -3,7 +3,7 @@ import { relayIdentityOption, repeated } from "../delivery-options.js";
 import type { DoctorFlags } from "../doctor/doctor.js";
 import { allNamespacesOption, FOUND, operating, staleAfterOption } from "../operate/flags.js";
 import { finish } from "../operate/output.js";
-import { registryOption, word } from "../options.js";
+import { registryOption } from "../options.js";
 
 async function run(flags: DoctorFlags): Promise<void> {
   const { openScope } = await import("../operate/scope.js");
@@ -26,11 +26,7 @@ export function addDoctorCommand(program: Command): void {
     .option("--relay-url <url>", "check this URL instead of the forwarder's; as for rouse forward", repeated)
     .option("--allow-insecure", "let --relay-url be plain HTTP beyond loopback")
     .addOption(relayIdentityOption())
-    .option(
-      "--hub <file>",
-      'for a member that runs as a process: check the hub with the file of "rouse run --hub"',
-      word,
-    )
+    .option("--hub <file>", 'for a member that runs as a process: check the hub with the file of "rouse run --hub"')
     .addOption(registryOption())
     .addOption(allNamespacesOption())
     .addOption(staleAfterOption())

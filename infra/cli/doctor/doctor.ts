@@ -199,7 +199,9 @@ export async function diagnose(whole: Scope, flags: DoctorFlags): Promise<Check[
       : [],
     checking("delivery", deliveryVerdicts),
     checking("hub", () =>
-      flags.hub ? hubFileVerdicts(scope, flags.hub, requestTimeout) : memberVerdicts(scope, requestTimeout),
+      flags.hub !== undefined
+        ? hubFileVerdicts(scope, flags.hub, requestTimeout)
+        : memberVerdicts(scope, requestTimeout),
     ),
     checking("hooks", () => hookVerdicts(scope)),
     checking("check-in", async () => (await checkIns).map((each) => checkInVerdict(scope, each))),
