@@ -49,7 +49,10 @@ describe("a user's function and all the bundled ones, by both deliveries", () =>
     expect(namesIn(template).sort()).toEqual(expected.sort());
     for (const fn of ofType(template, "Lambda::Function")) {
       expect(fn).toMatchObject({ Runtime: "nodejs24.x", Architectures: ["arm64"] });
-      expect(fn.Environment.Variables).toEqual({ ROUSE_REGISTRY: "ssm:/shop/prod" });
+      expect(fn.Environment.Variables).toEqual({
+        ROUSE_REGISTRY: "ssm:/shop/prod",
+        ROUSE_METRICS_NAMESPACE: "Rouse/shop-prod",
+      });
     }
     const counted = ofType(template, "Logs::MetricFilter").map(({ LogGroupName, MetricTransformations }) => {
       const group = template.Resources[LogGroupName.Ref].Properties;
