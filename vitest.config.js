@@ -17,11 +17,16 @@ const underOwnCrds = { globalSetup: "test/support/own-crds.setup.ts", ...onShare
 const bundled = `test/cluster/{${readdirSync(source("functions")).join()}}`;
 const underUpstreamCrds = "**/*.upstream.test.ts";
 
-/** Starts the checker first. It keeps the cores busy for minutes, while most other system tests wait. */
-class CheckerFirst extends BaseSequencer {
+/** The guides and the checker keep the cores busy for minutes, so each starts beside system tests that mostly wait. */
+const FIRST = ["guides", "aws-clusters", "release/mix", "install-remote", "checker-bundled"];
+
+class BusyBesideWaiting extends BaseSequencer {
   async sort(files) {
-    const isChecker = ({ moduleId }) => moduleId.endsWith("/checker-bundled.test.ts");
-    return (await super.sort(files)).toSorted((a, b) => isChecker(b) - isChecker(a));
+    const rank = ({ moduleId }) => {
+      const index = FIRST.findIndex((name) => moduleId.endsWith(`/test/system/${name}.test.ts`));
+      return index < 0 ? FIRST.length : index;
+    };
+    return (await super.sort(files)).toSorted((a, b) => rank(a) - rank(b));
   }
 }
 
@@ -36,7 +41,7 @@ export default defineConfig({
   },
   test: {
     maxWorkers: 2,
-    sequence: { sequencer: CheckerFirst },
+    sequence: { sequencer: BusyBesideWaiting },
     env: {
       AWS_EC2_METADATA_DISABLED: "true",
       AWS_ACCESS_KEY_ID: "local",
