@@ -256,7 +256,11 @@ export class Harness extends TestClient {
       log,
     });
     this.#running = { forwarder, wiring };
-    await eventually("the forwarder's watches", () => forwarder.stats().synced);
+    // A test may stop it from within the first pass, before this has seen the watches.
+    await eventually(
+      "the forwarder's watches",
+      () => forwarder.stats().synced || this.#running?.forwarder !== forwarder,
+    );
   }
 
   /**

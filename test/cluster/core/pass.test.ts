@@ -112,7 +112,10 @@ scenarios("a pass", { controllers: mirror }, (scenario) => {
 
       await editWidget(rouse, { ref: "later" });
       await rouse.settle();
-      expect(await widgetReceipt(rouse)).toMatchObject({ failures: 1, error: "slow down" });
+      expect(await widgetReceipt(rouse)).toMatchObject({
+        failures: 1,
+        error: expect.stringMatching(/^\S+pass.test.ts:\d+: slow down$/),
+      });
       expect(delayOf(await widgetReceipt(rouse))).toBe(77_000);
 
       await editWidget(rouse, { ref: "fixed" });

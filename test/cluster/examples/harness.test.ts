@@ -24,6 +24,15 @@ test.concurrent("a wait that gives up says what it saw, and why the last pass fa
   await expect(harnessFor(context, { delivery: "lambda" })).rejects.toThrow("choose from local, sqs, relay");
 });
 
+test.concurrent("a start ends when the harness is stopped before its watches are up", async (context) => {
+  const controllers = defineController({ name: "memo", for: memoWith("StoppedMemo"), reconcile() {} });
+  const rouse = await harnessFor(context, { controllers, start: false });
+  const starting = rouse.start();
+  while (!rouse.stats) await new Promise(setImmediate);
+  await rouse.stop();
+  await expect(starting).resolves.toBeUndefined();
+});
+
 test.concurrent("new code gets its own CRD and RBAC", async (context) => {
   const first = defineController({ name: "memo", for: memoWith("GrowingMemo"), reads: [ConfigMap], reconcile() {} });
   const Memo = memoWith("GrowingMemo", { text: z.string().default("new") });

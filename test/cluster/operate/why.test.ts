@@ -213,9 +213,10 @@ scenarios("operating", { controllers, deliveries: ["local"] }, (scenario) => {
   scenario("a failure's cause is shown, with its control characters escaped", async (rouse) => {
     await settled(rouse, { value: "bad" });
     const found = await explain(rouse);
-    expect(found.text).toContain("is failing: the last pass failed: no \\u001b[2Jluck\\u009b\\u000aforged\n");
+    const [at] = /test\/cluster\/operate\/why.test.ts:\d+: /.exec(found.text);
+    expect(found.text).toContain("is failing: the last pass failed: " + at + "no \\u001b[2Jluck\\u009b\\u000aforged\n");
     expect(found.text + formatJson(found)).not.toMatch(/[^\P{Cc}\n]/u);
-    expect(JSON.parse(formatJson(found)).lastPass.error).toBe("no \x1b[2Jluck\x9b\nforged");
+    expect(JSON.parse(formatJson(found)).lastPass.error).toBe(at + "no \x1b[2Jluck\x9b\nforged");
   });
 
   scenario("an input that the user may not read is unknown, and not a change", async (rouse, { onTestFinished }) => {

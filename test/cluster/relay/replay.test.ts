@@ -70,7 +70,11 @@ scenarios("a relayed pass", { controllers: mirror, deliveries: ["relay"] }, (sce
       expect(failure.message).toContain(
         `apply configmaps ${rouse.namespace}/dice, but when replayed it asked with other`,
       );
-      expect(await widgetReceipt(rouse)).toMatchObject({ wake: "retry", error: failure.message });
+      const { wake, error } = await widgetReceipt(rouse);
+      expect([wake, error.replace(/^\S+replay.test.ts:\d+: /, "LINE: ")]).toEqual([
+        "retry",
+        `LINE: ${failure.message}`,
+      ]);
       expect(await warningsOf(rouse)).toContain("ReplayDiverged");
       await eventually("a second pass", () => rouse.hints.length > 1);
       expect(rouse.hints[1].cause).toBe("retry");
